@@ -1,0 +1,1 @@
+"""Evidence for the privacy claim: exact audits, attacks on real frames, and accounting."""
