@@ -1,0 +1,33 @@
+"""A broker's TLS settings and password on CPython, from the standard library alone."""
+
+import os
+import ssl
+
+from tinyldp.broker_url import Broker
+from tinyldp.errors import InputError
+
+PASSWORD_VARIABLE = "TINYLDP_MQTT_PASSWORD"
+
+
+def password_for(broker: Broker) -> str | None:
+    """The broker's own password or password file, or else the environment's."""
+    password = broker.read_password()
+    return os.environ.get(PASSWORD_VARIABLE) if password is None else password
+
+
+def tls_context(broker: Broker) -> ssl.SSLContext:
+    """A context that verifies the broker's certificate and name. Nothing turns that off."""
+    try:
+        context = ssl.create_default_context(cafile=broker.ca_file)
+    except OSError as error:
+        raise InputError(f"cannot load the CA file {broker.ca_file}: {error}") from None
+    if broker.cert_file:
+        try:
+            # An empty passphrase makes an encrypted key fail here; OpenSSL would prompt for one.
+            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
+        except OSError as error:
+            raise InputError(
+                f"cannot load the client certificate {broker.cert_file} with an unencrypted key "
+                f"from {broker.key_file or broker.cert_file}: {error}"
+            ) from None
+    return context

@@ -1,0 +1,41 @@
+"""The one place that makes a paho client, so that every program logs in the same way."""
+
+import secrets
+import socket
+from typing import Any
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+
+from tinyldp.broker_url import Broker
+from tinyldp.cpython.credentials import password_for, tls_context
+
+
+def paho_client(
+    broker: Broker,
+    client_id: str | None = None,
+    protocol: MQTTProtocolVersion = MQTTProtocolVersion.MQTTv311,
+    **options: Any,
+) -> Client:
+    """A client with the broker's TLS settings and login, not yet connected.
+
+    Connect it with `client.connect(broker.host, broker.port)`. Its id is random unless given, its
+    callbacks are paho's version 2, and `options` go to paho's constructor.
+    """
+    client = Client(
+        CallbackAPIVersion.VERSION2,
+        client_id=client_id or secrets.token_hex(10),
+        protocol=protocol,
+        **options,
+    )
+    if broker.tls:
+        client.tls_set_context(tls_context(broker))
+    if broker.username:
+        client.username_pw_set(broker.username, password_for(broker))
+    client.on_socket_open = _send_without_delay
+    return client
+
+
+def _send_without_delay(_client: Client, _userdata: object, connection: Any) -> None:
+    # Small packets would otherwise wait 40 ms for the other side's delayed acknowledgement.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
