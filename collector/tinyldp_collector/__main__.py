@@ -1,0 +1,7 @@
+"""`python -m tinyldp_collector` is the `tinyldp` command."""
+
+import sys
+
+from tinyldp_collector.cli import main
+
+sys.exit(main())

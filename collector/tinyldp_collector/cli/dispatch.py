@@ -1,0 +1,136 @@
+"""Finds the command that a line names, and loads that one alone so that it starts fast."""
+
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from tinyldp.errors import InputError
+
+# Command NAME is the function `command` in cli/NAME.py.
+COMMANDS = {
+    "Start": {
+        "demo": "Run a simulated fleet end to end, and print truth beside estimate.",
+        "init": "Write a commented starter plan.",
+        "simulate": "Report the values in a file, as a fleet of devices would.",
+    },
+    "Plans": {
+        "explain": "Show each metric's mechanism, size, expected error and privacy.",
+        "audit": "Compute each metric's exact privacy loss.",
+        "check": "Show what a change of plan does to fingerprints and budgets.",
+    },
+    "Devices": {
+        "generate": "Write what a C or MicroPython build needs.",
+        "provision": "Create one device's state.",
+        "send": "Send one real report from this machine.",
+    },
+    "Answers": {
+        "estimate": "Estimate a metric, with intervals.",
+        "compare": "Estimate the difference between two groups or two time ranges.",
+        "serve": "Serve the dashboard and the JSON API from a store.",
+    },
+    "Operations": {
+        "collect": "Count reports from a broker into a store.",
+        "relay": "Shuffle frames and forward them in bundles.",
+        "status": "Show how many frames were accepted, duplicate and refused.",
+        "backup": "Copy a store while it is in use.",
+        "merge": "Add another site's counts to a store.",
+        "prune": "Delete old counts.",
+    },
+}
+NAMES = [name for section in COMMANDS.values() for name in section]
+
+_NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf(inity)?$|nan$)", re.IGNORECASE)
+
+
+def dispatch(arguments: Sequence[str]) -> int:
+    """Run the command, and return its exit status. Bad usage is an InputError."""
+    words = list(arguments) or ["--help"]
+    if words[0] in NAMES:
+        program, app, words = f"tinyldp {words[0]}", _command(words[0]), words[1:]
+    else:
+        program, app = "tinyldp", _overview()
+    command = typer.main.get_command(app)
+    if program != "tinyldp":
+        valued = [p for p in command.params if not getattr(p, "is_flag", True)]
+        words = _arguments_last(words, {name for option in valued for name in option.opts})
+    try:
+        # Not command.main(), which would print and exit in its own ways.
+        with command.make_context(program, words) as context:
+            command.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        raise InputError(f"{error.format_message()}\nSee `{program} --help`.") from None
+    return 0
+
+
+def _new_app() -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def _command(name: str) -> typer.Typer:
+    app = _new_app()
+    app.command(name, context_settings=app.info.context_settings)(
+        import_module(f"{__package__}.{name}").command
+    )
+    return app
+
+
+def _overview() -> typer.Typer:
+    """An app that knows the commands by name only: enough for help and for suggestions."""
+    app = _new_app()
+
+    @app.callback()
+    def tinyldp(
+        version: Annotated[
+            bool,
+            typer.Option("--version", help="Show the version.", callback=_version, is_eager=True),
+        ] = False,
+    ) -> None:
+        """Local differential privacy telemetry for edge and TinyML devices."""
+
+    for section, commands in COMMANDS.items():
+        for name, summary in commands.items():
+            app.command(name, help=summary, rich_help_panel=section)(_misplaced)
+    return app
+
+
+def _misplaced() -> None:
+    raise InputError("the command's name comes first, as in `tinyldp demo`")
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import PackageNotFoundError, version
+
+        try:
+            print("tinyldp", version("tinyldp"))
+        except PackageNotFoundError:
+            print("tinyldp (a source tree that is not installed)")
+        raise typer.Exit
+
+
+def _arguments_last(words: list[str], valued_options: set[str]) -> list[str]:
+    """Move arguments behind `--`, where a reading such as -3.5 is not taken for an option."""
+    options: list[str] = []
+    arguments: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        if word == "--":
+            arguments.extend(remaining)
+        elif word == "-" or not word.startswith("-") or _NEGATIVE_NUMBER.match(word):
+            arguments.append(word)
+        elif word not in valued_options:
+            options.append(word)
+        elif (value := next(remaining, None)) is None or value in valued_options:
+            raise InputError(f"{word} needs a value")
+        else:
+            options += [word, value]
+    return [*options, "--", *arguments]

@@ -1,0 +1,64 @@
+"""Arguments and options that several commands share, as annotations for their parameters."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tinyldp.errors import InputError
+from tinyldp_collector.cli.output import Format
+from tinyldp_collector.times import parse_time
+
+
+def time_option(name: str, description: str) -> Any:
+    """An option that takes a moment and gives Unix seconds."""
+
+    def parse(text: str) -> int:
+        try:
+            return parse_time(text)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+
+    forms = "A UTC date or time such as 2026-01-31T12:00, or an age such as 7d."
+    return typer.Option(name, parser=parse, metavar="TIME", help=f"{description} {forms}")
+
+
+def _broker_file(name: str, description: str) -> Any:
+    return typer.Option(
+        name,
+        metavar="FILE",
+        exists=True,
+        dir_okay=False,
+        help=description,
+        rich_help_panel="Broker security",
+    )
+
+
+_STORE = typer.Option("--store", metavar="URL", help="A SQLite file, or a postgresql:// URL.")
+_BROKER = typer.Option(
+    "--broker", metavar="URL", help="mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS."
+)
+
+PlanArgument = Annotated[Path, typer.Argument(metavar="PLAN", help="The plan, a TOML file.")]
+MetricArgument = Annotated[str, typer.Argument(metavar="METRIC", help="The metric's name.")]
+StoreOption = Annotated[str, _STORE]
+OptionalStoreOption = Annotated[str | None, _STORE]
+BrokerOption = Annotated[str, _BROKER]
+OptionalBrokerOption = Annotated[str | None, _BROKER]
+FormatOption = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="How to print the answer.")
+]
+SinceOption = Annotated[int | None, time_option("--since", "Start of the time range.")]
+UntilOption = Annotated[int | None, time_option("--until", "End of the time range.")]
+
+CaFileOption = Annotated[
+    Path | None, _broker_file("--ca-file", "Trust these certificates, not the system's.")
+]
+CertFileOption = Annotated[Path | None, _broker_file("--cert-file", "A client certificate.")]
+KeyFileOption = Annotated[Path | None, _broker_file("--key-file", "That certificate's key.")]
+PasswordFileOption = Annotated[
+    Path | None,
+    _broker_file(
+        "--password-file", "The password of the URL's user; or set `TINYLDP_MQTT_PASSWORD`."
+    ),
+]

@@ -1,0 +1,38 @@
+"""Labels come from strangers. These functions keep them text in a terminal and a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+# Control characters (escape sequences, line breaks), marks that reorder the text around them, and
+# lone surrogates. Joiners and variation selectors stay: emoji and many scripts need them.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_FORMULA_SIGNS = r"=+\-@\uff1d\uff0b\uff0d\uff20"  # with their full-width forms
+# A spreadsheet whose list separator is a semicolon starts a new cell after each one.
+_FORMULA_START = re.compile(rf'(?:^|(?<=;))(?=[\s"]*[{_FORMULA_SIGNS}])')
+_PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+def printable(text: str) -> str:
+    """The text on one line, with whatever could steer a terminal spelt out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def spreadsheet_text(text: str) -> str:
+    """The text, with an apostrophe wherever a spreadsheet would start a formula."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text
+    return _FORMULA_START.sub("'", printable(text))
+
+
+def to_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A header and rows as CSV. Numbers stay numbers, and None is an empty cell."""
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(
+        [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in (columns, *rows)
+    )
+    return buffer.getvalue()
