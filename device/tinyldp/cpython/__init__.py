@@ -1,0 +1,1 @@
+"""The modules that need CPython. A board has none of them."""

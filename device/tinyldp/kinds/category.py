@@ -1,0 +1,11 @@
+"""One label from a list."""
+
+from tinyldp.input import UNLISTED, Input
+from tinyldp.metric import Metric
+
+
+def encode(metric: Metric, value: object) -> Input:
+    """A label or its index. None and NaN are missing, and all else is unlisted."""
+    if value is None or (isinstance(value, float) and value != value):
+        return Input(UNLISTED, missing=True)
+    return Input(metric.label_index.find(value))

@@ -1,0 +1,42 @@
+"""Describes the cffi extension `tinyldp._native`: the kernel, and all of its public headers."""
+
+import re
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from cffi import FFI
+
+# Relative to the project's root, where builds run: setuptools refuses absolute paths.
+INCLUDE = Path("native/include")
+SOURCES = Path("native/src")
+
+
+def headers_in_order() -> dict[str, str]:
+    """Each public header's text, after that of the headers which it includes."""
+    texts = {
+        f"tinyldp/{path.name}": path.read_text(encoding="utf-8")
+        for path in sorted(INCLUDE.glob("tinyldp/*.h"))
+    }
+    needs = {name: re.findall(r'#include "(.+)"', text) for name, text in texts.items()}
+    return {name: texts[name] for name in TopologicalSorter(needs).static_order()}
+
+
+def declarations(header: str) -> str:
+    """The header as cffi reads it: of the preprocessor's work, only integer constants stay."""
+    header = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL).replace("\\\n", " ")
+    header = re.sub(r"(?m)^#(?!define \w+ +(0x[0-9A-Fa-f]+|\d+)[uUlL]* *$).*", "", header)
+    return re.sub(r"TINYLDP_(MUST_USE|BEGIN_DECLS|END_DECLS)", "", header)
+
+
+headers = headers_in_order()
+builder = FFI()
+builder.cdef("\n".join(map(declarations, headers.values())))
+builder.set_source(
+    "tinyldp._native",
+    "".join(f'#include "{name}"\n' for name in headers),
+    sources=sorted(map(str, SOURCES.glob("*.c"))),
+    include_dirs=[str(INCLUDE)],
+    # Hidden symbols are called directly, and may be inlined.
+    extra_compile_args=[] if sys.platform == "win32" else ["-O2", "-fvisibility=hidden"],
+)

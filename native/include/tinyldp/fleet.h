@@ -1,0 +1,27 @@
+/* Many devices' frames in one call, for simulations. */
+#ifndef TINYLDP_FLEET_H
+#define TINYLDP_FLEET_H
+
+#include "tinyldp/frame.h"
+
+TINYLDP_BEGIN_DECLS
+
+/* The fields of tinyldp_input as columns, a row for each device. A null column is all zeros. */
+typedef struct tinyldp_fleet {
+    size_t devices;
+    const int32_t *values;
+    const int32_t *groups;
+    const uint8_t *missing;
+    const uint8_t *data;    /* metric->input_bytes a row */
+    const uint8_t *secrets; /* TINYLDP_SECRET_BYTES a row */
+} tinyldp_fleet;
+
+/* Writes each device's frame, back to back. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_fleet_frames(const tinyldp_randomizer *randomizer,
+                                                     const tinyldp_fleet *fleet, uint32_t period,
+                                                     tinyldp_generator *generator, uint8_t *frames,
+                                                     size_t capacity);
+
+TINYLDP_END_DECLS
+
+#endif

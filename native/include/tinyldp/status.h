@@ -1,0 +1,41 @@
+/* What every entry point returns. No status depends on the value being reported. */
+#ifndef TINYLDP_STATUS_H
+#define TINYLDP_STATUS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Generated plans name the version that they were written for. */
+#define TINYLDP_API_VERSION 1
+
+#if defined(__GNUC__)
+#define TINYLDP_MUST_USE __attribute__((warn_unused_result))
+#else
+#define TINYLDP_MUST_USE
+#endif
+
+#ifdef __cplusplus
+#define TINYLDP_BEGIN_DECLS extern "C" {
+#define TINYLDP_END_DECLS }
+#else
+#define TINYLDP_BEGIN_DECLS
+#define TINYLDP_END_DECLS
+#endif
+
+typedef enum tinyldp_status {
+    TINYLDP_OK = 0,
+    TINYLDP_BAD_ARGUMENT = 1,     /* a null pointer, or data of the wrong size */
+    TINYLDP_BAD_METRIC = 2,       /* epsilon or a size is outside the kernel's limits */
+    TINYLDP_BUFFER_TOO_SMALL = 3, /* nothing was charged or written */
+    TINYLDP_BUDGET_EXHAUSTED = 4,
+    TINYLDP_NO_ENTROPY = 5,     /* the source failed, or is stuck */
+    TINYLDP_STORAGE_FAILED = 6, /* a read, write or erase failed */
+    TINYLDP_NOT_PROVISIONED = 7,
+    TINYLDP_STATE_DAMAGED = 8,
+    TINYLDP_ALREADY_PROVISIONED = 9,
+    TINYLDP_OPTED_OUT = 10,
+    TINYLDP_EMPTY = 11 /* nothing is waiting or due */
+} tinyldp_status;
+
+#endif

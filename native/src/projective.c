@@ -1,0 +1,75 @@
+/* Projective geometry response (Feldman, Nelson, Nguyen and Talwar, 2022).
+ * Outputs are the non-zero vectors of `digits` digits in base `prime`, written as integers. */
+#include "mechanism.h"
+
+/* prime^(digits - 1), or 0 if prime^digits overflows. */
+static uint32_t hyperplane_size(const tinyldp_metric *metric) {
+    uint32_t size = 1;
+    for (unsigned i = 1; i < metric->digits; i++) {
+        size *= metric->prime;
+        if (tinyldp_multiply(size, metric->prime) >> 32 != 0) {
+            return 0;
+        }
+    }
+    return size;
+}
+
+uint32_t tinyldp_prepare_projective(tinyldp_randomizer *randomizer) {
+    const tinyldp_metric *metric = randomizer->metric;
+    const uint32_t size = hyperplane_size(metric);
+    if (size < 2) {
+        return 0;
+    }
+    const uint32_t outputs = size * metric->prime - 1;
+    const uint64_t decay = tinyldp_decay(metric->epsilon_micros, 0);
+    randomizer->thresholds[0] = tinyldp_own_set_threshold(decay, size - 1, outputs);
+    randomizer->reciprocal = (uint32_t)(tinyldp_fraction(1, metric->prime) >> 32);
+    return outputs;
+}
+
+/* A point's digits, lowest first, are its index in bijective base `prime`, then a 1, then zeros.
+ * Where that 1 stands, this inserts into `rest` the digit that makes the dot product zero.
+ * So the non-zero vectors of one digit fewer map one to one onto those orthogonal to the point. */
+static uint32_t orthogonal_vector(const tinyldp_randomizer *randomizer, uint32_t index,
+                                  uint32_t rest) {
+    const uint32_t prime = randomizer->metric->prime, reciprocal = randomizer->reciprocal;
+    uint32_t lower_digits = 0, power = 1, dot = 0;
+    for (unsigned i = 1; i < randomizer->metric->digits; i++) {
+        const uint32_t before_the_one = tinyldp_below(0, index);
+        uint32_t higher = rest;
+        const uint32_t digit = tinyldp_divide(&higher, prime, reciprocal) & before_the_one;
+        index -= 1 & before_the_one;
+        dot += digit * tinyldp_divide(&index, prime, reciprocal);
+        lower_digits += digit * power;
+        power *= tinyldp_select(before_the_one, prime, 1);
+        rest = tinyldp_select(before_the_one, higher, rest);
+    }
+    dot *= prime - 1; /* minus one, modulo the prime */
+    return lower_digits + power * (tinyldp_divide(&dot, prime, reciprocal) + prime * rest);
+}
+
+/* As in tinyldp_draw_window: every output has probability tails / outputs, those orthogonal to the
+ * input's point have heads / own more, and the threshold makes that ratio exp(epsilon). */
+uint32_t tinyldp_draw_projective(const tinyldp_randomizer *randomizer, tinyldp_generator *generator,
+                                 const tinyldp_place *place) {
+    const uint32_t size = hyperplane_size(randomizer->metric);
+    const uint32_t any = 1 + tinyldp_uniform(generator, size * randomizer->metric->prime - 1);
+    const uint32_t rest = 1 + tinyldp_uniform(generator, size - 1);
+    const uint32_t heads = tinyldp_coin(generator, randomizer->thresholds[0]);
+    return tinyldp_select(heads & place->known, orthogonal_vector(randomizer, place->start, rest),
+                          any);
+}
+
+static bool prepare(tinyldp_randomizer *randomizer) {
+    return randomizer->metric->labels >= 1 && tinyldp_prepare_projective(randomizer) != 0;
+}
+
+static void randomize(const tinyldp_randomizer *randomizer, const tinyldp_input *input,
+                      tinyldp_generator *generator, uint8_t *output) {
+    tinyldp_place place;
+    tinyldp_place_label(randomizer->metric, input, &place);
+    tinyldp_store(output, tinyldp_draw_projective(randomizer, generator, &place),
+                  (size_t)randomizer->metric->output_bytes);
+}
+
+const tinyldp_mechanism tinyldp_projective_mechanism = {prepare, randomize};
