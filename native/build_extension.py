@@ -26,6 +26,7 @@ def declarations(header: str) -> str:
     """The header as cffi reads it: of the preprocessor's work, only integer constants stay."""
     header = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL).replace("\\\n", " ")
     header = re.sub(r"(?m)^#(?!define \w+ +(0x[0-9A-Fa-f]+|\d+)[uUlL]* *$).*", "", header)
+    header = header.replace("extern const", "extern")  # cffi gives no address of a constant.
     return re.sub(r"TINYLDP_(MUST_USE|BEGIN_DECLS|END_DECLS)", "", header)
 
 
