@@ -10,6 +10,8 @@ from cffi import FFI
 # Relative to the project's root, where builds run: setuptools refuses absolute paths.
 INCLUDE = Path("native/include")
 SOURCES = Path("native/src")
+# The kernel is many small functions, which only hidden symbols and LTO let the compiler inline.
+OPTIMIZE = [] if sys.platform == "win32" else ["-O2", "-fvisibility=hidden", "-flto"]
 
 
 def headers_in_order() -> dict[str, str]:
@@ -38,6 +40,6 @@ builder.set_source(
     "".join(f'#include "{name}"\n' for name in headers),
     sources=sorted(map(str, SOURCES.glob("*.c"))),
     include_dirs=[str(INCLUDE)],
-    # Hidden symbols are called directly, and may be inlined.
-    extra_compile_args=[] if sys.platform == "win32" else ["-O2", "-fvisibility=hidden"],
+    extra_compile_args=OPTIMIZE,
+    extra_link_args=OPTIMIZE,
 )

@@ -45,6 +45,7 @@ class Metric:
     buckets = 0
     report_epsilon_micros = 0
     rho = 0
+    rounds = 0
 
     def __init__(self, definition: "dict[str, Any]", fingerprint: int) -> None:
         for key, value in definition.items():

@@ -17,7 +17,7 @@ static inline void quarter_round(uint32_t *x, unsigned i, unsigned j, unsigned k
     x[i] = a, x[j] = b, x[k] = c, x[l] = d;
 }
 
-void tinyldp_chacha20_block(const uint32_t state[16], uint32_t block[16]) {
+void tinyldp_chacha20_block(const uint32_t state[restrict 16], uint32_t block[restrict 16]) {
     for (unsigned i = 0; i < BLOCK_WORDS; i++) {
         block[i] = state[i];
     }

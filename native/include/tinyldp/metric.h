@@ -32,6 +32,7 @@ typedef struct tinyldp_metric {
     uint16_t width;  /* of a window */
     uint16_t prime;  /* projective outputs are `digits` digits in base `prime` */
     uint16_t length; /* bytes of text, or entries of a vector */
+    uint16_t rounds; /* of federated training: the highest round number */
     uint8_t digits;
     uint8_t buckets;  /* memoized: how many permanent answers a device holds */
     bool optional;    /* a missing value is the input "(none)" */
