@@ -1,0 +1,1 @@
+"""The collector: ingest, store, estimators, simulator, dashboard and command line."""
