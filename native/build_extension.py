@@ -11,7 +11,7 @@ from cffi import FFI
 INCLUDE = Path("native/include")
 SOURCES = Path("native/src")
 # The kernel is many small functions, which only hidden symbols and LTO let the compiler inline.
-OPTIMIZE = [] if sys.platform == "win32" else ["-O2", "-fvisibility=hidden", "-flto"]
+OPTIMIZE = [] if sys.platform == "win32" else ["-O3", "-fvisibility=hidden", "-flto"]
 
 
 def headers_in_order() -> dict[str, str]:

@@ -6,11 +6,18 @@ from difflib import get_close_matches
 _MOST_LISTED = 12
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that the word most resembles, if it resembles any."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(str(word).casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A tail for an error message: the nearest choice, or else the first few."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    if close := get_close_matches(str(word).casefold(), by_folded, n=1):
-        return f"; did you mean {by_folded[close[0]]!r}?"
-    listed = ", ".join(map(repr, list(by_folded.values())[:_MOST_LISTED]))
-    more = ", …" if len(by_folded) > _MOST_LISTED else ""
+    choices = list(choices)
+    if (meant := nearest(word, choices)) is not None:
+        return f"; did you mean {meant!r}?"
+    listed = ", ".join(map(repr, choices[:_MOST_LISTED]))
+    more = ", …" if len(choices) > _MOST_LISTED else ""
     return f"; choose from {listed}{more}" if listed else ""

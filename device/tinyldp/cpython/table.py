@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, Decimal
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tinyldp.cpython.suggest import did_you_mean
+from tinyldp.cpython.suggest import did_you_mean, nearest
 from tinyldp.errors import PlanError
 from tinyldp.thresholds import MAX_EPSILON_MICROS, MIN_EPSILON_MICROS
 
@@ -92,14 +92,17 @@ class Table:
         """Refuse any key that has not been asked for."""
         for key in self.entries:
             if key not in self._asked:
-                hint = did_you_mean(key, sorted(self._asked))
-                raise PlanError(f"{self.place}: unknown key {key!r}{hint}")
+                self._unknown(key)
 
     def _missing(self, key: str) -> NoReturn:
         for written in self.entries:
-            if written not in self._asked and did_you_mean(written, [key]).endswith("?"):
-                raise PlanError(f"{self.place}: unknown key {written!r}; did you mean {key!r}?")
+            if written not in self._asked and nearest(written, [key]):
+                self._unknown(written)
         self.fail(key, "is missing")
+
+    def _unknown(self, key: str) -> NoReturn:
+        hint = did_you_mean(key, sorted(self._asked))
+        raise PlanError(f"{self.place}: unknown key {key!r}{hint}")
 
 
 def _shown(value: object) -> str:

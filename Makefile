@@ -1,0 +1,42 @@
+# Needs Python 3.11 or later, make and a C compiler. Everything else goes into .venv and .tools.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/sbin
+
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard native/*.py native/src/* native/include/*/*.h)
+
+.PHONY: demo test test-slow lint tools clean
+
+demo: .venv/installed
+	$(BIN)/tinyldp demo
+
+test: .venv/dev-installed tools
+	$(BIN)/pytest -n auto --maxprocesses 4 -rs
+
+test-slow: .venv/dev-installed tools
+	$(BIN)/pytest -n auto --maxprocesses 4 -rs -m slow
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+tools: .tools/installed
+
+clean:
+	rm -rf .venv .tools build device/tinyldp/_native*
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(BUILD_INPUTS) | .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev-installed: $(BUILD_INPUTS) | .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed
+
+.tools/installed: scripts/get_tools.py | .venv/dev-installed
+	$(BIN)/python scripts/get_tools.py .tools
+	touch $@
