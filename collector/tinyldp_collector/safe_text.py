@@ -21,6 +21,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def quoted(text: str, limit: int = 40) -> str:
+    """A cell or a line as a message shows it."""
+    return repr(text if len(text) <= limit else f"{text[:limit]}…")
+
+
 def spreadsheet_text(text: str) -> str:
     """The text, with an apostrophe wherever a spreadsheet would start a formula."""
     if _PLAIN_NUMBER.fullmatch(text):

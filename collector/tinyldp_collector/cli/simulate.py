@@ -1,0 +1,144 @@
+"""`tinyldp simulate`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from tinyldp import load_plan
+from tinyldp.broker_url import Broker
+from tinyldp.errors import InputError
+from tinyldp.metric import Metric
+from tinyldp_collector.cli import options
+from tinyldp_collector.cli.output import Format, answer, note, progress, warn
+from tinyldp_collector.input_files.census import take_census
+from tinyldp_collector.input_files.population import read_population
+from tinyldp_collector.simulation import Fleet, Frames
+from tinyldp_collector.simulation.fleet import MOST_DEVICES
+from tinyldp_collector.simulation.frames import DEFAULT_BUNDLE
+
+
+def _column(description: str) -> Any:
+    return typer.Option(metavar="C", help=description, rich_help_panel="Input")
+
+
+def command(
+    plan_path: options.PlanArgument,
+    metric_name: options.MetricArgument,
+    input_path: Annotated[
+        Path,
+        typer.Option(
+            "--input",
+            metavar="FILE",
+            help="A table of true values, or `-` for standard input.",
+            rich_help_panel="Input",
+        ),
+    ],
+    column: Annotated[
+        str | None,
+        _column("The values' heading, or position from 1. By default, the metric's name."),
+    ] = None,
+    count_column: Annotated[str | None, _column("How many devices hold each row.")] = None,
+    by_column: Annotated[str | None, _column("Each row's group, for a split metric.")] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        typer.Option(help="The decimal mark, if the file leaves a doubt.", rich_help_panel="Input"),
+    ] = None,
+    devices: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Draw this many devices, with replacement."),
+    ] = None,
+    insecure_seed: Annotated[
+        int | None,
+        typer.Option("--seed", metavar="S", help="Repeat a run exactly. Its noise hides nothing."),
+    ] = None,
+    at: Annotated[int | None, options.time_option("--at", "When the devices report.")] = None,
+    store: options.OptionalStoreOption = None,
+    broker: options.OptionalBrokerOption = None,
+    bundle: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="Frames in a message to the broker; 1 sends plain frames.",
+            show_default=str(DEFAULT_BUNDLE),
+        ),
+    ] = None,
+    ca_file: options.CaFileOption = None,
+    cert_file: options.CertFileOption = None,
+    key_file: options.KeyFileOption = None,
+    password_file: options.PasswordFileOption = None,
+    output_format: options.FormatOption = Format.TABLE,
+) -> None:
+    """Report the values in a file as a fleet would, through the real kernel and wire format.
+
+    Each row is one device. The reports go to `--broker`, or straight into `--store`.
+    """
+    if (store is None) == (broker is None):
+        raise InputError("give either --broker or --store, to say where the reports go")
+    if store is not None and (bundle or ca_file or cert_file or key_file or password_file):
+        raise InputError("--bundle, certificates and passwords are for --broker, not --store")
+    security: dict[str, Any] = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+    target = Broker(broker, password_file=password_file, **security) if broker is not None else None
+    plan = load_plan(plan_path)
+    metric = plan.metric(metric_name)
+    _check_split(metric, by_column)
+    population = read_population(
+        input_path,
+        metric,
+        column=column,
+        count_column=count_column,
+        by_column=by_column,
+        decimal=decimal,
+    )
+    for remark in population.remarks:
+        note(remark)
+    frames = Fleet(plan, insecure_seed=insecure_seed).report(
+        metric.name,
+        population.values,
+        by=population.by,
+        counts=population.counts,
+        devices=devices,
+        at=at,
+    )
+    if not 0 < len(frames) <= MOST_DEVICES:
+        raise InputError(f"the counts in {input_path} add up to {len(frames):,} devices")
+    census = take_census(metric, population, frames.counts.tolist())
+    for warning in census.warnings:
+        warn(warning)
+    if target:
+        _publish(frames, target, bundle or DEFAULT_BUNDLE)
+    else:
+        _count(frames, str(store))
+    summary = {
+        "metric": metric.name,
+        "devices": len(frames),
+        "unlisted": census.unlisted,
+        "missing": census.missing,
+        "clamped": census.clamped,
+    } | ({"unlisted_groups": census.unlisted_groups} if metric.by else {})
+    answer(output_format, summary, list(summary), [list(summary.values())])
+
+
+def _check_split(metric: Metric, by_column: str | None) -> None:
+    if metric.by and by_column is None:
+        raise InputError(f"metric {metric.name!r} is split; name the groups with --by-column")
+    if by_column is not None and not metric.by:
+        raise InputError(f"metric {metric.name!r} has no `by` in the plan; drop --by-column")
+
+
+def _publish(frames: Frames, broker: Broker, bundle: int) -> None:
+    with progress("Sending", len(frames)) as advance:
+        delivery = frames.publish(broker, bundle=bundle, progress=advance)
+    if delivery.refused:
+        warn("the collector refused frames; `tinyldp status` says why")
+    if not delivery.confirmed:
+        warn(
+            "no collector confirmed these frames. A broker keeps messages only for a collector "
+            "that has subscribed before, and Mosquitto by default only 1,000 of them"
+        )
+
+
+def _count(frames: Frames, store: str) -> None:
+    with progress("Counting", len(frames)) as advance:
+        frames.count_into(store, progress=advance)

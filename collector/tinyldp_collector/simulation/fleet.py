@@ -1,0 +1,103 @@
+"""Many devices in one process."""
+
+import os
+import time
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from tinyldp.errors import InputError
+from tinyldp.frame import NO_CLOCK
+from tinyldp.kernel import SEED_BYTES
+from tinyldp.plan import Plan
+from tinyldp_collector.simulation.frames import Frames
+from tinyldp_collector.simulation.inputs import Indexes, encode_all
+
+MOST_DEVICES = 10**12
+
+
+class Fleet:
+    """Simulated devices that report through the C kernel. They keep no budget.
+
+    Noise comes from the operating system. With `insecure_seed` it is the same in every run, which
+    suits a test and protects nobody.
+    """
+
+    def __init__(self, plan: Plan, *, insecure_seed: int | None = None) -> None:
+        self.plan = plan
+        self._seeded = insecure_seed is not None
+        self._key = f"insecure {insecure_seed}".encode() if self._seeded else os.urandom(SEED_BYTES)
+        self._reports = 0
+
+    def report(
+        self,
+        metric: str,
+        values: Any,
+        *,
+        by: Any = None,
+        counts: Any = None,
+        devices: int | None = None,
+        at: float | datetime | None = None,
+    ) -> Frames:
+        """Have each device noise one value into a frame.
+
+        `values` has one item for each device, or for `counts[i]` devices in a row. `devices` draws
+        that many of them with replacement instead. `by` is each item's group, or one for all. `at`
+        is when they report, as a datetime or Unix seconds; by default, now.
+
+        The nth device is the same in every call, so it keeps the secret of a memoized metric.
+        """
+        definition = self.plan.metric(metric)
+        inputs = encode_all(definition, values, by)
+        holders = _checked_counts(counts, len(inputs))
+        if devices is not None:
+            holders = self._draw(devices, holders, metric)
+        period = self._period(at)
+        self._reports += 1
+        purpose: list[object] = ["noise", self._reports]
+        if self._seeded:
+            # Runs that differ in anything must differ in their frame ids, or the second would be
+            # dropped as duplicates. Today's date stays out, so that a test cannot fail tomorrow.
+            chosen_period = None if at is None else period
+            purpose += [definition.fingerprint, inputs.digest(), _digest(holders), chosen_period]
+        seeds = self._derive(*purpose), self._derive("secrets")
+        return Frames(self.plan, definition, period, inputs, holders, *seeds)
+
+    def _derive(self, *purpose: object) -> bytes:
+        return sha256(self._key + repr(purpose).encode()).digest()
+
+    def _draw(self, devices: int, counts: Indexes, metric: str) -> Indexes:
+        if not 0 <= devices <= MOST_DEVICES:
+            raise InputError(f"`devices` must be from 0 to {MOST_DEVICES:,}, not {devices:,}")
+        if not counts.any():
+            raise InputError("there are no values to draw devices from")
+        # The draw stands for the world, not for a device's noise, so numpy's generator will do.
+        world = np.random.default_rng(list(self._derive("draw", metric)))
+        return world.multinomial(devices, counts / counts.sum())
+
+    def _period(self, at: float | datetime | None) -> int:
+        if isinstance(at, datetime):
+            at = at.replace(tzinfo=at.tzinfo or UTC).timestamp()
+        period = (time.time() if at is None else at) // self.plan.period
+        if not 0 <= period < NO_CLOCK:
+            raise InputError(f"the time {at} is outside the periods that a frame can name")
+        return int(period)
+
+
+def _checked_counts(counts: Any, rows: int) -> Indexes:
+    if counts is None:
+        return np.ones(rows, np.int64)
+    given = np.asarray(counts)
+    if given.shape != (rows,):
+        raise InputError(f"there are {rows:,} values but {given.size:,} counts")
+    if given.dtype.kind not in "iuf" or not ((given >= 0) & (given == np.floor(given))).all():
+        raise InputError("counts must be whole numbers, and not negative")
+    if given.sum(dtype=float) >= 2.0**62:
+        raise InputError("the counts add up to too many devices")
+    return given.astype(np.int64)
+
+
+def _digest(counts: Indexes) -> bytes:
+    return sha256(counts.tobytes()).digest()

@@ -1,0 +1,72 @@
+"""Sorts frames of one size into the messages that carry them."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyldp import frame
+from tinyldp.errors import InputError
+
+FrameRows = NDArray[np.uint8]
+"""One frame in each row."""
+
+
+class Message(NamedTuple):
+    partition: int
+    payload: bytes
+    frames: int
+    last_frame: int
+    """Where in the payload the last frame starts."""
+
+    def topic(self, fleet: str) -> str:
+        return frame.report_topic(fleet, self.partition)
+
+
+def into_messages(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
+    """Plain frames if `bundle` is 1. Otherwise bundles of that many, or of as many as fit."""
+    if bundle < 1:
+        raise InputError(f"a bundle holds at least one frame, not {bundle}")
+    return _plain(batches) if bundle == 1 else _bundled(batches, bundle)
+
+
+def _plain(batches: Iterable[FrameRows]) -> Iterator[Message]:
+    for batch in batches:
+        for payload in map(bytes, batch):
+            yield Message(frame.partition(payload), payload, 1, 0)
+
+
+def _bundled(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
+    waiting = [b""] * frame.PARTITIONS
+    size = entry = 0
+    for batch in batches:
+        size = batch.shape[1]
+        entries = _with_lengths(batch)
+        entry = entries.itemsize
+        full = entry * min(bundle, (frame.MAX_MESSAGE_BYTES - 1) // entry)
+        partitions = batch[:, frame.ID_OFFSET] % frame.PARTITIONS
+        ordered = entries[np.argsort(partitions, kind="stable")]
+        ends = np.cumsum(np.bincount(partitions, minlength=frame.PARTITIONS))
+        for partition, arrived in enumerate(np.split(ordered, ends[:-1])):
+            body = waiting[partition] + arrived.tobytes()
+            sent = len(body) - len(body) % full
+            for start in range(0, sent, full):
+                yield _bundle(partition, body[start : start + full], entry, size)
+            waiting[partition] = body[sent:]
+    for partition, body in enumerate(waiting):
+        if body:
+            yield _bundle(partition, body, entry, size)
+
+
+def _with_lengths(batch: FrameRows) -> NDArray[np.void]:
+    """Each frame behind its length, as one opaque item, which numpy moves fastest."""
+    count, size = batch.shape
+    length = np.frombuffer(frame.varint(size), np.uint8)
+    entries = np.hstack([np.broadcast_to(length, (count, len(length))), batch])
+    return np.ascontiguousarray(entries).view(f"V{entries.shape[1]}")[:, 0]
+
+
+def _bundle(partition: int, body: bytes, entry: int, size: int) -> Message:
+    payload = bytes([frame.BUNDLE]) + body
+    return Message(partition, payload, len(body) // entry, len(payload) - size)

@@ -1,0 +1,29 @@
+import re
+
+from support.cli import run
+from tinyldp import load_plan
+
+
+def test_the_starter_plan_loads_and_its_metrics_fit_its_budget(tmp_path):
+    assert run("init", tmp_path / "new" / "project").status == 0
+    plan = load_plan(tmp_path / "new" / "project" / "metrics.toml")
+    assert {metric.kind for metric in plan.metrics.values()} == {"flag", "category", "number"}
+    assert sum(metric.epsilon_micros for metric in plan.metrics.values()) <= plan.budget.per_period
+
+
+def test_the_commented_examples_load_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("init")
+    path = tmp_path / "metrics.toml"
+    examples = re.compile(r"^# (?=\[metrics|(?!values_file)\w+ = )", re.MULTILINE)
+    path.write_text(examples.sub("", path.read_text("utf-8")), "utf-8")
+    assert len(load_plan(path).metrics) == 6
+
+
+def test_an_existing_plan_is_kept(tmp_path):
+    (tmp_path / "metrics.toml").write_text("mine")
+    for target, message in [(tmp_path, "already exists"), (tmp_path / "metrics.toml", "is a file")]:
+        outcome = run("init", target)
+        assert outcome.status == 2
+        assert message in outcome.stderr
+    assert (tmp_path / "metrics.toml").read_text() == "mine"
