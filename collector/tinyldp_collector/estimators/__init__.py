@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tinyldp_collector.estimators.base import Estimator, Query
@@ -13,10 +12,17 @@ if TYPE_CHECKING:
 
 __all__ = ["Estimator", "Query", "estimator_for"]
 
+# By fingerprint, not by object: a server reads the same definitions afresh for every query.
+_BUILT: dict[int, Estimator] = {}
 
-@lru_cache(maxsize=1024)
+
 def estimator_for(metric: Metric) -> Estimator:
     """The estimator for one version of a metric: `ESTIMATOR` in the module named for its kind."""
-    module = "memoized" if metric.mechanism.startswith("memoized") else metric.kind
-    estimator: type[Estimator] = importlib.import_module(f"{__name__}.{module}").ESTIMATOR
-    return estimator(metric)
+    built = _BUILT.get(metric.fingerprint)
+    if built is None or (
+        built.metric is not metric and built.metric.definition != metric.definition
+    ):
+        module = "memoized" if metric.mechanism.startswith("memoized") else metric.kind
+        estimator: type[Estimator] = importlib.import_module(f"{__name__}.{module}").ESTIMATOR
+        built = _BUILT[metric.fingerprint] = estimator(metric)
+    return built

@@ -21,9 +21,6 @@ if TYPE_CHECKING:
 Outputs = NDArray[np.uint8]
 """One report's output bytes in each row."""
 
-OTHER = "(other)"
-NONE = "(none)"
-
 
 @dataclass(frozen=True, slots=True)
 class Query:

@@ -1,0 +1,39 @@
+"""Tests for counts that no fleet of honest devices would produce, whatever values it holds.
+
+They use Chernoff's and Bernstein's bounds, not normal tails, so they hold for few reports too.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+FALSE_ALARM = 1e-7
+"""The most that one test may accuse an honest fleet. An estimate runs fewer than ten."""
+
+
+def out_of_bounds(
+    counts: NDArray[Any], reports: int, lowest: ArrayLike, highest: ArrayLike
+) -> NDArray[np.bool_]:
+    """Which counts are too far out, if each report adds 1 with a chance between the bounds."""
+    seen = np.clip(counts / reports, 1e-300, 1 - 1e-16)
+    nearest = np.clip(np.clip(seen, lowest, highest), 1e-300, 1 - 1e-16)
+    divergence = seen * np.log(seen / nearest) + (1 - seen) * (np.log1p(-seen) - np.log1p(-nearest))
+    return np.asarray(reports * divergence > math.log(2 * counts.size / FALSE_ALARM))
+
+
+def tolerance(variance: float, span: float, reports: int) -> float:
+    """How far from its expectation the mean of independent scores within `span` can fall."""
+    surprise = math.log(2 / FALSE_ALARM) / reports
+    return math.sqrt(2 * variance * surprise) + 2 * span * surprise / 3
+
+
+def forgery_warning(finding: str) -> str:
+    """The warning for a failed test."""
+    return (
+        f"honest devices cannot have produced these counts ({finding}): some reports are forged "
+        "or come from faulty firmware, and the intervals do not allow for them"
+    )
