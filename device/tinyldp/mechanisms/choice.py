@@ -1,0 +1,54 @@
+"""The exponential mechanism: a label's weight is exp(-ε · gap / (2 · score range))."""
+
+from tinyldp.input import Input
+from tinyldp.mechanisms import Randomizer, uniform
+from tinyldp.metric import Metric
+from tinyldp.thresholds import decay, fraction
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tinyldp.mechanisms import Draw
+
+GAP_BITS = 10
+LEAST_BOUND = 1 << (GAP_BITS - 1)
+# Weights are at most 2**22, so those of every label and `(none)` add up to less than 2**32.
+MAX_CHOICES = 1000
+SPARE_BITS = 10
+
+
+class Choice(Randomizer):
+    """`thresholds[bit]` is the factor by which that bit of a gap shrinks a weight."""
+
+    def __init__(self, metric: Metric) -> None:
+        super().__init__(metric)
+        self.require(1 <= metric.labels <= MAX_CHOICES and metric.input_bytes == 2 * metric.labels)
+        self.require(LEAST_BOUND <= metric.bound < 2 * LEAST_BOUND)
+        rate = fraction(LEAST_BOUND, metric.bound) * metric.epsilon_micros >> 64
+        self.thresholds = [decay(rate, GAP_BITS - bit) for bit in range(GAP_BITS)]
+
+    def sample(self, encoded: Input, draw: "Draw") -> int:
+        weights = [self._weight(gap) for gap in gaps(self.metric, encoded)]
+        target, pick = uniform(draw, sum(weights)), 0
+        while target >= weights[pick]:
+            target -= weights[pick]
+            pick += 1
+        return pick
+
+    def _weight(self, gap: int) -> int:
+        weight = 0xFFFFFFFF
+        for bit, threshold in enumerate(self.thresholds):
+            if gap >> bit & 1:
+                weight = weight * (threshold >> 32) >> 32
+        return (weight >> SPARE_BITS) + 1
+
+
+def gaps(metric: Metric, encoded: Input) -> list[int]:
+    """Each label's clamped gap. `(none)` comes last: the best if scores are missing, else worst."""
+    data, bound = encoded.data, metric.bound
+    if encoded.missing:
+        return [bound] * metric.labels + [0] * int(metric.optional)
+    listed = [min(data[i] | data[i + 1] << 8, bound) for i in range(0, metric.input_bytes, 2)]
+    return listed + [bound] * int(metric.optional)
+
+
+RANDOMIZER = Choice
