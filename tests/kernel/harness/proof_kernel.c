@@ -1,0 +1,57 @@
+/* For Frama-C Eva: calls the kernel's entry points on every value, every random draw, every
+ * epsilon and, for mechanisms that take no buffer, every size. */
+#include "cases.h"
+#include "proof.h"
+#include "tinyldp/fleet.h"
+
+enum { FLEET = 2 };
+
+static void prove_metric(const tinyldp_metric *metric) {
+    static uint8_t data[FLEET * MAX_DATA_BYTES], secrets[FLEET * TINYLDP_SECRET_BYTES];
+    static uint8_t frames[FLEET * (MAX_FRAME_BYTES + 4)], missing[FLEET], seed[TINYLDP_SEED_BYTES];
+    static int32_t values[FLEET], groups[FLEET];
+    ANYTHING_IN(data), ANYTHING_IN(secrets), ANYTHING_IN(missing), ANYTHING_IN(seed);
+    ANYTHING_IN(values), ANYTHING_IN(groups);
+
+    tinyldp_randomizer randomizer;
+    tinyldp_generator generator;
+    tinyldp_generator_seed(&generator, seed);
+    tinyldp_generator_mix(&generator, seed);
+    if (tinyldp_prepare(&randomizer, metric) != TINYLDP_OK) {
+        return;
+    }
+    const tinyldp_input input = {values[0], groups[0],           any_bool(),
+                                 data,      metric->input_bytes, secrets};
+    const tinyldp_fleet fleet = {FLEET, values, groups, missing, data, secrets};
+    /* Frames end where the array does, so that one byte too many is an alarm. */
+    const size_t size = tinyldp_frame_bytes(metric);
+    uint8_t *end = frames + sizeof frames;
+    outcome = tinyldp_frame(&randomizer, &input, any_word(), any_bool(), &generator, end - size,
+                            Frama_C_size_t_interval(0, size));
+    outcome = tinyldp_fleet_frames(&randomizer, &fleet, any_word(), &generator, end - FLEET * size,
+                                   FLEET * size);
+}
+
+static void prove_any_sizes(const tinyldp_mechanism *mechanism) {
+    tinyldp_metric metric;
+    ANYTHING_IN(metric);
+    metric.mechanism = mechanism;
+    metric.optional = any_bool(), metric.other = any_bool(), metric.other_group = any_bool();
+    metric.input_bytes = 0;
+    metric.output_bytes = Frama_C_unsigned_int_interval(0, 4);
+    /*@ split metric.output_bytes; */
+    prove_metric(&metric);
+}
+
+int main(void) {
+    /*@ loop unroll METRIC_COUNT; */
+    for (size_t i = 0; i < METRIC_COUNT; i++) {
+        tinyldp_metric metric = metrics[i];
+        metric.epsilon_micros = any_word();
+        prove_metric(&metric);
+        if (metric.input_bytes == 0) {
+            prove_any_sizes(metric.mechanism);
+        }
+    }
+    return 0;
+}
