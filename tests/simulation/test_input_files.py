@@ -65,6 +65,7 @@ SAVED_FORMS = {
     "comment": CLEAN + "# end\n",
     "line break in a cell": CLEAN.replace("hall", '"main\nhall"'),
     "R": '"room","Temp °C","n"\n"1","hall",21.5,2\n"5","yard",-3.25,1\n"7","loft",19,4\n',
+    "R, trailing delimiter": "room,Temp °C,n,\n1,hall,21.5,2,\n2,yard,-3.25,1,\n3,loft,19,4,\n",
     "R, spaces": '"room" "Temp °C" "n"\n"1" "hall" 21.5 2\n"2" "yard" -3.25 1\n"3" "loft" 19 4\n',
     "pandas": ",room,Temp °C,n\n0,hall,21.5,2\n1,yard,-3.25,1\n2,loft,19,4\n",
 }
@@ -151,6 +152,7 @@ def test_the_decimal_option_settles_a_doubt(read):
         ("room,heat\nhall,21,5\nyard,3,25\n", {}, "line 2: .* 3 cells where 2"),
         ("id,heat\n1,21,5\n2,3,25\n", {}, "line 2: .* 3 cells where 2"),
         ("room,heat,n\nhall,2,1\nyard,3\nloft,3,3\n", {}, "line 3: .* 2 cells where 3"),
+        ("heat,damp,\n1,20,45\n2,21,46\n", {}, "line 1: the last column has no heading"),
         ("room;heat\nhall;1,250\n", {}, "line 2: .*--decimal"),
         ("room;heat\nhall;1,5\nyard;2.5\n", {}, "line 3: '2.5' is not a number with ','"),
         ('heat,room\n1,hall\n2,"yard\n3,loft\n', {}, "line 3: a quotation mark is not closed"),

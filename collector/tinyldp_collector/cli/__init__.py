@@ -4,7 +4,8 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tinyldp.errors import BudgetExhausted, InputError, TinyldpError
 from tinyldp_collector.safe_text import printable
@@ -44,9 +45,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def exit_on_sigterm() -> None:
-    """Have SIGTERM unwind the stack as Ctrl-C does, for a command that must clean up."""
-    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+@contextmanager
+def exit_on_sigterm() -> Iterator[None]:
+    """Within the block, SIGTERM unwinds the stack as Ctrl-C does, so that clean-up runs."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _write_any_label() -> None:

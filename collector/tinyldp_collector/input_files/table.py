@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from tinyldp.cpython.suggest import did_you_mean
 from tinyldp_collector.input_files.layout import Wanted, find_layout, first_data_row, heading_key
-from tinyldp_collector.input_files.numbers import is_number
+from tinyldp_collector.input_files.row_numbers import has_row_numbers
 from tinyldp_collector.input_files.rows import ONE_COLUMN, Row, Source, usual_width
 from tinyldp_collector.safe_text import quoted
 
@@ -104,26 +103,9 @@ class Table:
             raise self._source.error("there are no rows of data")
 
     def _drop_row_numbers(self) -> None:
-        """R writes a number before each row, and no heading above those numbers."""
-        if not self._header or usual_width(self._rows)[0] != len(self._header.cells) + 1:
-            return
-        numbers = {row.cells[0] for row in self._rows if row.cells[0].isdecimal()}
-        if len(numbers) < len(self._rows) or not any(row.cells[-1] for row in self._rows):
-            return
-        if not self._may_be_split_at_decimal_commas():
-            self._rows = [Row(row.line, row.cells[1:]) for row in self._rows]
+        if self._header and has_row_numbers(self._source, self._header, self._rows):
+            self._rows = [Row(row.line, row.cells[1:] or row.cells) for row in self._rows]
             self.remarks.append("each row starts with a row number, which has no heading")
-
-    def _may_be_split_at_decimal_commas(self) -> bool:
-        if self._delimiter != "," or self._source.text_of(self._rows[0]).startswith('"'):
-            return False
-        if any("." in cell and is_number(cell) for row in self._rows for cell in row.cells):
-            return False
-        return all(
-            any(_digits(whole) and part.isdecimal() for whole, part in pairwise(row.cells[1:]))
-            for row in self._rows
-            if len(row.cells) == len(self._rows[0].cells)
-        )
 
     def _find_values(self) -> int:
         wanted = self._wanted
@@ -220,7 +202,3 @@ class Table:
         blank = sum(not text.strip() for text in between)
         if blank and self._width == 1:
             self.remarks.append(f"blank lines skipped: {blank:,}; write NA for a missing value")
-
-
-def _digits(text: str) -> bool:
-    return text.removeprefix("-").isdecimal()
