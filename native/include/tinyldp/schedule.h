@@ -1,0 +1,54 @@
+/* One report a period for each metric, whatever happened, so that a report is not itself news. */
+#ifndef TINYLDP_SCHEDULE_H
+#define TINYLDP_SCHEDULE_H
+
+#include "tinyldp/device.h"
+
+TINYLDP_BEGIN_DECLS
+
+/* A fair pick among one period's observations. */
+typedef struct tinyldp_pick {
+    uint32_t seen;
+    uint32_t value;
+    uint32_t group;
+} tinyldp_pick;
+
+/* The application sets the first two fields; the rest is private. */
+typedef struct tinyldp_sample {
+    const tinyldp_channel *channel; /* of a metric that is optional */
+    uint8_t *data;                  /* if it takes data: room for twice its input_bytes */
+    tinyldp_pick current;
+    tinyldp_pick finished;
+    uint32_t turn; /* when `finished` is due, as a fraction of the period */
+    bool waiting;
+} tinyldp_sample;
+
+/* It and its samples hold true values: keep them in RAM, retained through deep sleep. */
+typedef struct tinyldp_schedule {
+    tinyldp_sample *samples;
+    size_t count;
+    uint32_t period;
+} tinyldp_schedule;
+
+/* Call it after a boot that lost RAM. The first reports come in the next period. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_schedule_start(tinyldp_schedule *schedule,
+                                                       tinyldp_device *device,
+                                                       tinyldp_sample *samples, size_t count);
+
+/* Offers a value for this period's report. It sends and charges nothing. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_observe(tinyldp_schedule *schedule, tinyldp_device *device,
+                                                const tinyldp_channel *channel,
+                                                const tinyldp_input *input);
+
+/* Makes one frame that is due, or returns TINYLDP_EMPTY. Call it from a timer, never on events.
+ * Metrics take their turns in random order, and those that the budget cannot pay are left out. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_tick(tinyldp_schedule *schedule, tinyldp_device *device,
+                                             uint8_t *frame, size_t capacity, size_t *bytes);
+
+/* How long the device may sleep before its next tick. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_seconds_to_tick(tinyldp_schedule *schedule,
+                                                        tinyldp_device *device, uint32_t *seconds);
+
+TINYLDP_END_DECLS
+
+#endif

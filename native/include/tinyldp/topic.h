@@ -1,0 +1,23 @@
+/* MQTT topics. Each is written as a C string. */
+#ifndef TINYLDP_TOPIC_H
+#define TINYLDP_TOPIC_H
+
+#include "tinyldp/device.h"
+
+TINYLDP_BEGIN_DECLS
+
+/* Any topic fits in this many bytes and the length of the fleet's name. */
+#define TINYLDP_TOPIC_EXTRA_BYTES 35
+
+/* Where to publish a frame. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_report_topic(const tinyldp_plan *plan, const uint8_t *frame,
+                                                     char *topic, size_t capacity);
+
+/* Where its receipt will come. Subscribe before publishing. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_receipt_topic(const tinyldp_plan *plan,
+                                                      const uint8_t *frame, char *topic,
+                                                      size_t capacity);
+
+TINYLDP_END_DECLS
+
+#endif

@@ -1,0 +1,31 @@
+/* The device's state in flash.
+ *
+ * A page starts with the whole state, and each later record replaces a prefix of it. A save writes
+ * its record and then retires the one before. So a power cut leaves one of the two in force, while
+ * damage to the newest record leaves only a retired one, which is refused: never an older budget.
+ */
+#ifndef TINYLDP_JOURNAL_H
+#define TINYLDP_JOURNAL_H
+
+#include "tinyldp/device.h"
+
+/* How many words of the state a save covers. */
+enum {
+    TINYLDP_SAVE_BALANCE = offsetof(tinyldp_state, seed) / 4,
+    TINYLDP_SAVE_SEED = offsetof(tinyldp_state, rho_lifetime_left) / 4,
+    TINYLDP_SAVE_GAUSSIAN = offsetof(tinyldp_state, period_seconds) / 4,
+    TINYLDP_SAVE_ALL = TINYLDP_STATE_WORDS
+};
+
+/* Closes the device, then reads what it can of the state; the rest is zeros.
+ * `settled` says that the last save ran to its end. If not, the next must be of the whole state. */
+tinyldp_status tinyldp_journal_load(tinyldp_device *device, const tinyldp_platform *platform,
+                                    bool *settled);
+
+/* Erases the next page and starts it with the whole state, retiring nothing. */
+bool tinyldp_journal_turn_page(tinyldp_device *device, const tinyldp_flash *flash);
+
+/* Makes the first `words` of the state durable, or closes the device. */
+tinyldp_status tinyldp_journal_save(tinyldp_device *device, uint32_t words);
+
+#endif

@@ -1,0 +1,81 @@
+/* Making a state: the first one, or one in place of a damaged one. */
+#include "arithmetic.h"
+#include "clock.h"
+#include "entropy.h"
+#include "journal.h"
+
+static bool is_sound(const tinyldp_plan *plan) {
+    return plan != NULL && plan->period_seconds >= 1 &&
+           plan->period_seconds <= TINYLDP_WALL_CLOCK_START;
+}
+
+static void set_caps(tinyldp_state *state, const tinyldp_plan *plan) {
+    state->period_seconds = plan->period_seconds;
+    state->per_period = plan->budget.per_period;
+    state->rho_per_period = plan->budget.rho_per_period;
+    state->lifetime_left = plan->budget.lifetime;
+    state->rho_lifetime_left = plan->budget.rho_lifetime;
+    state->delta_left = plan->budget.delta;
+}
+
+/* The first reading of the clock starts the first period, and refills nothing. */
+static tinyldp_status start(tinyldp_device *device, const tinyldp_platform *platform) {
+    tinyldp_state *state = &device->record.state;
+    const uint32_t age = state->time.age;
+    tinyldp_wipe(&state->time, sizeof state->time);
+    state->time.age = age;
+    state->time.reading = TINYLDP_NO_READING;
+    if (platform->entropy == NULL || !tinyldp_stir(platform, state->seed)) {
+        return TINYLDP_NO_ENTROPY;
+    }
+    /* Through the generator, so that the secret says nothing of the seed, however they were made.
+     */
+    tinyldp_generator_seed(&device->generator, state->seed);
+    tinyldp_generator_read(&device->generator, state->secret, sizeof state->secret);
+    tinyldp_generator_read(&device->generator, state->seed, sizeof state->seed);
+    tinyldp_wipe(state->paid, sizeof state->paid);
+    return tinyldp_journal_turn_page(device, &platform->flash) ? tinyldp_open(device, platform)
+                                                               : TINYLDP_STORAGE_FAILED;
+}
+
+static tinyldp_status inspect(tinyldp_device *device, const tinyldp_platform *platform,
+                              const tinyldp_plan *plan) {
+    bool settled;
+    const tinyldp_status status =
+        is_sound(plan) ? tinyldp_journal_load(device, platform, &settled) : TINYLDP_BAD_ARGUMENT;
+    return status == TINYLDP_OK ? TINYLDP_ALREADY_PROVISIONED : status;
+}
+
+tinyldp_status tinyldp_provision(tinyldp_device *device, const tinyldp_platform *platform,
+                                 const tinyldp_plan *plan) {
+    const tinyldp_status status = inspect(device, platform, plan);
+    if (status != TINYLDP_NOT_PROVISIONED) {
+        return status;
+    }
+    tinyldp_state *state = &device->record.state;
+    set_caps(state, plan);
+    state->period_left = state->per_period;
+    state->rho_period_left = state->rho_per_period;
+    return start(device, platform);
+}
+
+static uint64_t less(uint64_t balance, uint64_t amount) {
+    return balance > amount ? balance - amount : 0;
+}
+
+tinyldp_status tinyldp_recover(tinyldp_device *device, const tinyldp_platform *platform,
+                               const tinyldp_plan *plan) {
+    const tinyldp_status status = inspect(device, platform, plan);
+    if (status != TINYLDP_NOT_PROVISIONED && status != TINYLDP_STATE_DAMAGED) {
+        return status;
+    }
+    tinyldp_state *state = &device->record.state;
+    if (state->period_seconds == 0) { /* no record could be read */
+        set_caps(state, plan);
+    }
+    state->period_left = 0;
+    state->rho_period_left = 0;
+    state->lifetime_left = less(state->lifetime_left, state->per_period);
+    state->rho_lifetime_left = less(state->rho_lifetime_left, state->rho_per_period);
+    return start(device, platform);
+}
