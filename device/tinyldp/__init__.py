@@ -1,5 +1,7 @@
 """Local differential privacy on the device. One source for CPython and MicroPython."""
 
+from tinyldp.broker_url import Broker
+from tinyldp.client import Client
 from tinyldp.errors import (
     BudgetExhausted,
     DeliveryError,
@@ -11,14 +13,17 @@ from tinyldp.errors import (
 )
 from tinyldp.metric import Metric
 from tinyldp.plan import Budget, Plan
+from tinyldp.provisioning import provision, recover
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from os import PathLike
+    from tinyldp.broker_url import FilePath
 
 __all__ = [
+    "Broker",
     "Budget",
     "BudgetExhausted",
+    "Client",
     "DeliveryError",
     "EntropyError",
     "InputError",
@@ -28,10 +33,12 @@ __all__ = [
     "StateError",
     "TinyldpError",
     "load_plan",
+    "provision",
+    "recover",
 ]
 
 
-def load_plan(path: "str | PathLike[str]") -> Plan:
+def load_plan(path: "FilePath") -> Plan:
     """Read and check a TOML plan. A board imports `PLAN` from its generated module instead."""
     from tinyldp.cpython.plan_file import read_plan
 

@@ -1,0 +1,1 @@
+"""The modules that need MicroPython. Each has a namesake in `tinyldp.cpython`."""

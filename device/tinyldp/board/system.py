@@ -1,0 +1,61 @@
+"""Files, locks and the chip's id on MicroPython."""
+
+import os
+import time
+
+try:
+    from _thread import allocate_lock
+except ImportError:  # A port without threads has nothing to lock out.
+    allocate_lock = None  # type: ignore[assignment]
+
+_locks: dict = {}
+
+
+class Lock:
+    """Keeps other threads out of whatever `path` stands for. A board has one process."""
+
+    def __init__(self, path: str) -> None:
+        self._lock = allocate_lock and _locks.setdefault(path, allocate_lock())
+
+    def acquire(self, blocking: bool = True) -> bool:
+        return not self._lock or self._lock.acquire(blocking)
+
+    def release(self) -> None:
+        if self._lock:
+            self._lock.release()
+
+
+class Deadline:
+    """A moment `seconds` from now, whatever happens to the wall clock."""
+
+    def __init__(self, seconds: float) -> None:
+        self._start = time.ticks_ms()
+        self._seconds = seconds
+
+    def left(self) -> float:
+        return max(0, self._seconds - time.ticks_diff(time.ticks_ms(), self._start) / 1000)
+
+
+def resolve(path: object) -> str:
+    return str(path)
+
+
+def write(path: str, content: bytes) -> None:
+    """Closing a file commits it, on littlefs and on FAT."""
+    with open(path, "wb") as file:
+        written = file.write(content)
+    if written != len(content):
+        raise OSError("the filesystem is full")
+
+
+def rename(source: str, target: str) -> None:
+    os.rename(source, target)
+
+
+def chip_id() -> bytes:
+    """What tells this unit from its clones, where the port has it."""
+    try:
+        from machine import unique_id
+    except ImportError:
+        return b""
+    return unique_id()

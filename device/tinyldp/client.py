@@ -1,0 +1,244 @@
+"""The device's side of tinyldp: charge, noise, queue, deliver."""
+
+from os import urandom
+
+from tinyldp import files
+from tinyldp.broker_url import Broker, as_broker
+from tinyldp.clock import is_wall_clock, system_clock
+from tinyldp.delivery import Delivery, hang_up
+from tinyldp.entropy import fresh
+from tinyldp.errors import BudgetExhausted, InputError
+from tinyldp.frame import NO_CLOCK
+from tinyldp.input import Input
+from tinyldp.kernel import noised_frame
+from tinyldp.ledger import EPSILON_LIFETIME, EPSILON_PERIOD
+from tinyldp.metric import Metric
+from tinyldp.outbox import Outbox
+from tinyldp.plan import Plan
+from tinyldp.runtime import MICROPYTHON, system
+from tinyldp.transaction import Transaction, storage_failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from tinyldp.broker_url import FilePath
+    from tinyldp.entropy import Source
+    from tinyldp.samples import Retention
+    from tinyldp.transports import Transport
+
+_DEFAULT_CAPACITY = 64 if MICROPYTHON else 10_000
+
+
+class Client:
+    """Reports a plan's metrics within the budget of one provisioned `state` file.
+
+    Frames go to `broker`, a URL or a `Broker`, or through `transport`. With `confirm`, each is
+    kept until the collector's receipt. At most `capacity` wait; then the oldest is dropped.
+    `clock` gives Unix seconds, or any count of seconds that runs through sleep. `entropy` is
+    called like `os.urandom`. `tick` reports the metrics named in `scheduled`, by default all the
+    optional ones, and `retention` keeps their samples through deep sleep.
+
+    Threads and forked children may share a client, and processes may share a state file.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        state: "FilePath",
+        broker: "Broker | str | None" = None,
+        *,
+        transport: "Transport | None" = None,
+        confirm: bool = False,
+        capacity: int = _DEFAULT_CAPACITY,
+        clock: "Callable[[], float]" = system_clock,
+        entropy: "Source" = urandom,
+        scheduled: "Iterable[str] | None" = None,
+        retention: "Retention | None" = None,
+    ) -> None:
+        if broker is not None and transport is not None:
+            raise InputError("give a broker or a transport, not both")
+        if confirm and transport is not None and not hasattr(transport, "receive"):
+            raise InputError("confirmed delivery needs a transport that can receive")
+        if capacity < 1:
+            raise InputError("the outbox's capacity must be at least 1")
+        self.plan = plan
+        self._path = system.resolve(state)
+        self._opt_out_path = self._path + ".opt-out"  # A file of its own outlives a recovery.
+        self._broker = None if broker is None else as_broker(broker)
+        self._transport = transport
+        self._confirm = confirm
+        self._clock = clock
+        self._entropy = entropy
+        self._outbox = Outbox(self._path + ".outbox", capacity)
+        self._scheduled = _scheduled_metrics(plan, scheduled)
+        if self._scheduled:
+            from tinyldp.samples import Samples  # Here, so that other boards never load it.
+
+            self._samples = Samples(retention)
+        with self._begin() as transaction:
+            self._outbox.reconcile(transaction.state)
+            transaction.save_changes()
+
+    def report(
+        self, metric: str, value: object, by: object = None, *, round: "int | None" = None
+    ) -> bool:
+        """Charge the budget, noise the value and queue it. False if the owner has opted out.
+
+        Any value gives an ordinary report. `by` is the group of a split metric, and `round` the
+        number of a federated round, each of which is reported at most once. May raise
+        `BudgetExhausted`. That a report was sent, and when, is not hidden: for events, `observe`.
+        """
+        definition = self.plan.metric(metric)
+        encoded = definition.encode(value, by)
+        with self._begin() as transaction:
+            if round is not None:
+                transaction.state.ledger.check_round(definition, round)
+                encoded.value = round
+            if self.opted_out:
+                return False
+            self._queue(transaction, definition, encoded, None, round or 0)
+        return True
+
+    def observe(self, metric: str, value: object, by: object = None) -> None:
+        """Offer a value for this period's scheduled report. Nothing is sent, spent or written."""
+        definition = self.plan.metric(metric)
+        if definition not in self._scheduled:
+            raise InputError(f"to be observed, {metric!r} must be scheduled and `optional = true`")
+        encoded = definition.encode(value, by)
+        draw = int.from_bytes(fresh(self._entropy)[:8], "little")
+        with Transaction(self._path, self._clock, read_only=True) as transaction:
+            if not self.opted_out:
+                self._samples.offer(definition, transaction.state.position.period, encoded, draw)
+
+    def tick(self) -> int:
+        """Queue the scheduled reports that are due, and give the seconds until the next is.
+
+        Each finished period is reported once, at a random time in the next, observed or not.
+        Call this, and then `flush`, from a timer and never because something happened.
+        """
+        from tinyldp import schedule
+
+        with self._begin() as transaction:
+            state = transaction.state
+            for period, metric in schedule.due(state, self._scheduled, self.plan.max_delay):
+                encoded = self._samples.take(metric, period)
+                try:
+                    if not self.opted_out:
+                        self._queue(transaction, metric, encoded, period)
+                except BudgetExhausted:
+                    pass
+            transaction.save_changes()
+            return schedule.seconds_to_wait(state, self._scheduled)
+
+    def flush(self, timeout: float = 10) -> int:
+        """Deliver what is queued, hang up, and give the number of frames delivered.
+
+        Raises `DeliveryError`, within `timeout` seconds, if any are left. They stay queued.
+        """
+        if not self.pending():
+            return 0
+        try:
+            return Delivery(self._outbox, self._begin, self.transport, timeout).run()
+        except OSError as error:
+            raise storage_failure(self._path, error)
+
+    def remaining(self) -> float:
+        """The ε that reports may still spend in this period."""
+        with self._begin() as transaction:
+            left = transaction.state.ledger.left(self.plan.budget)
+        return min(left[EPSILON_PERIOD], left[EPSILON_LIFETIME]) / 1_000_000
+
+    def pending(self) -> int:
+        """How many frames wait to be delivered."""
+        with self._begin():
+            if self.opted_out:
+                self._outbox.clear()  # In case the power was cut during `opt_out`.
+            return len(self._outbox.numbers())
+
+    def losses(self) -> dict[str, int]:
+        """How many frames ever `overflowed`, `expired`, were `damaged` or were `refused`."""
+        with self._begin() as transaction:
+            return transaction.state.losses
+
+    def last_round(self, metric: str) -> int:
+        """The last federated round that this device reported, or 0."""
+        definition = self.plan.metric(metric)
+        with self._begin() as transaction:
+            return transaction.state.ledger.last_round(definition)
+
+    @property
+    def opted_out(self) -> bool:
+        """Whether the device's owner has turned reporting off."""
+        return files.exists(self._opt_out_path)
+
+    def opt_out(self) -> None:
+        """Stop reporting until `opt_in`, across restarts, and discard all that waits."""
+        with self._begin():
+            files.replace(self._opt_out_path, b"")
+            self._outbox.clear()
+            if self._scheduled:
+                self._samples.clear()
+
+    def opt_in(self) -> None:
+        """Report again, with the budget as it was."""
+        with self._begin():
+            files.remove(self._opt_out_path)
+
+    @property
+    def transport(self) -> "Transport":
+        """The transport that was given, or else a new one to the broker."""
+        if self._transport is not None:
+            return self._transport
+        if self._broker is None:
+            raise InputError("this client has no broker and no transport")
+        try:
+            from tinyldp.cpython.paho_transport import PahoTransport
+        except ImportError:
+            from tinyldp.transports.mqtt import MqttTransport
+
+            return MqttTransport(self._broker)
+        return PahoTransport(self._broker)
+
+    def close(self) -> None:
+        """Close the transport. Queued frames are on the disk, and wait for a later `flush`."""
+        hang_up(self._transport)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _begin(self) -> Transaction:
+        return Transaction(self._path, self._clock)
+
+    def _queue(
+        self,
+        transaction: Transaction,
+        metric: Metric,
+        encoded: Input,
+        period: "int | None",
+        round_number: int = 0,
+    ) -> None:
+        """Charge, then speak. `period` is the ledger's period that the report is about, or now."""
+        state, now = transaction.state, transaction.state.position
+        state.ledger.charge(metric, self.plan.budget, round_number)
+        seed = state.next_seed(fresh(self._entropy))
+        number = self._outbox.reserve(state)
+        transaction.save_changes()
+        moment = now.reading if period is None else period * now.length
+        stamp = moment // self.plan.period if is_wall_clock(now.reading) else NO_CLOCK
+        encoded.secret = state.secret
+        frame = noised_frame(metric, encoded, stamp, seed, self._confirm)
+        self._outbox.put(number, frame, self.plan, now)
+
+
+def _scheduled_metrics(plan: Plan, names: "Iterable[str] | None") -> list[Metric]:
+    if names is None:
+        return [metric for metric in plan.metrics.values() if metric.optional]
+    metrics = [plan.metric(name) for name in set(names)]
+    for metric in metrics:
+        if not metric.optional:
+            raise InputError(f"to be scheduled, {metric.name!r} needs `optional = true`")
+    return metrics
