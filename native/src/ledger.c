@@ -1,6 +1,7 @@
 /* The accounts. A charge fits all that it touches, durably, or changes none. */
 #include "clock.h"
 #include "journal.h"
+#include "nor.h"
 
 /* Each coordinate's truncated tail is below 2^-52. */
 enum { TAIL_SHIFT = 12 };
@@ -15,7 +16,7 @@ static bool spend_epsilon(tinyldp_state *state, uint32_t epsilon_micros) {
 }
 
 tinyldp_status tinyldp_pay_epsilon(tinyldp_device *device, const tinyldp_metric *metric) {
-    if (metric->rho != 0) {
+    if (metric->rho != 0 || metric->buckets != 0) {
         return TINYLDP_BAD_METRIC;
     }
     return spend_epsilon(&device->record.state, metric->epsilon_micros)
@@ -24,16 +25,20 @@ tinyldp_status tinyldp_pay_epsilon(tinyldp_device *device, const tinyldp_metric 
 }
 
 tinyldp_status tinyldp_pay_once(tinyldp_device *device, const tinyldp_metric *metric) {
-    if (metric->buckets == 0 || metric->fingerprint == 0) {
+    if (metric->buckets == 0) {
         return TINYLDP_BAD_METRIC;
     }
     tinyldp_state *state = &device->record.state;
+    const uint32_t cost = metric->buckets * metric->epsilon_micros;
+    /* The cost is part of the mark, so that the same fingerprint at a higher epsilon is not free.
+     */
+    const uint32_t mark = tinyldp_nor_digest(tinyldp_nor_digest(0, cost), metric->fingerprint) | 1;
     for (unsigned i = 0; i < TINYLDP_MAX_MEMOIZED; i++) {
-        if (state->paid[i] == metric->fingerprint) {
+        if (state->paid[i] == mark) {
             return tinyldp_journal_save(device, TINYLDP_SAVE_BALANCE); /* for the time */
         }
-        if (state->paid[i] == 0 && spend_epsilon(state, metric->epsilon_micros)) {
-            state->paid[i] = metric->fingerprint;
+        if (state->paid[i] == 0 && spend_epsilon(state, cost)) {
+            state->paid[i] = mark;
             return tinyldp_journal_save(device, TINYLDP_SAVE_ALL);
         }
     }

@@ -6,6 +6,9 @@
 
 TINYLDP_BEGIN_DECLS
 
+/* This period, the last, and the one before that, whose report a long sleep may have put off. */
+#define TINYLDP_SAMPLE_PERIODS 3
+
 /* A fair pick among one period's observations. */
 typedef struct tinyldp_pick {
     uint32_t seen;
@@ -16,11 +19,10 @@ typedef struct tinyldp_pick {
 /* The application sets the first two fields; the rest is private. */
 typedef struct tinyldp_sample {
     const tinyldp_channel *channel; /* of a metric that is optional */
-    uint8_t *data;                  /* if it takes data: room for twice its input_bytes */
-    tinyldp_pick current;
-    tinyldp_pick finished;
-    uint32_t turn; /* when `finished` is due, as a fraction of the period */
-    bool waiting;
+    uint8_t *data; /* if it takes data: TINYLDP_SAMPLE_PERIODS times its input_bytes */
+    tinyldp_pick picks[TINYLDP_SAMPLE_PERIODS];
+    uint32_t turn; /* when the last period's report is due, as a fraction of this period */
+    uint8_t owed;  /* finished periods that are still to be reported */
 } tinyldp_sample;
 
 /* It and its samples hold true values: keep them in RAM, retained through deep sleep. */

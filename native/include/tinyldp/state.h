@@ -34,7 +34,7 @@ typedef struct tinyldp_state {
     uint32_t opted_out;
     uint64_t per_period;
     uint64_t rho_per_period;
-    uint32_t paid[TINYLDP_MAX_MEMOIZED]; /* fingerprints; 0 is a free slot */
+    uint32_t paid[TINYLDP_MAX_MEMOIZED]; /* a mark for each; 0 is a free slot */
     uint8_t secret[TINYLDP_SECRET_BYTES];
 } tinyldp_state;
 
