@@ -82,10 +82,18 @@ def _distinct(values: Any, name: str) -> tuple[list[Any], Indexes]:
     if hasattr(values, "__array__"):
         array = np.asarray(values)
         if array.ndim == 1 and array.dtype.kind in "biuf":
-            distinct, which = np.unique(array, return_inverse=True)
-            return distinct.tolist(), which.astype(np.int64, copy=False)
+            return _distinct_numbers(array)
         return _distinct_objects(array.tolist())
     return _distinct_objects(list(values))
+
+
+def _distinct_numbers(array: NDArray[Any]) -> tuple[list[Any], Indexes]:
+    if array.dtype.kind == "i" and len(array) and 0 <= array.min() <= array.max() < len(array):
+        # Label indexes. Counting them is several times faster than sorting them.
+        present = np.bincount(array) > 0
+        return np.flatnonzero(present).tolist(), (np.cumsum(present) - 1)[array]
+    distinct, which = np.unique(array, return_inverse=True)
+    return distinct.tolist(), which.astype(np.int64, copy=False)
 
 
 def _distinct_objects(values: Sequence[Any]) -> tuple[list[Any], Indexes]:

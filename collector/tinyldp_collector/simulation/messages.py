@@ -46,7 +46,7 @@ def _bundled(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
         entry = entries.itemsize
         full = entry * min(bundle, (frame.MAX_MESSAGE_BYTES - 1) // entry)
         partitions = batch[:, frame.ID_OFFSET] % frame.PARTITIONS
-        ordered = entries[np.argsort(partitions, kind="stable")]
+        ordered = entries.take(np.argsort(partitions, kind="stable"))
         ends = np.cumsum(np.bincount(partitions, minlength=frame.PARTITIONS))
         for partition, arrived in enumerate(np.split(ordered, ends[:-1])):
             body = waiting[partition] + arrived.tobytes()
@@ -62,9 +62,11 @@ def _bundled(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
 def _with_lengths(batch: FrameRows) -> NDArray[np.void]:
     """Each frame behind its length, as one opaque item, which numpy moves fastest."""
     count, size = batch.shape
-    length = np.frombuffer(frame.varint(size), np.uint8)
-    entries = np.hstack([np.broadcast_to(length, (count, len(length))), batch])
-    return np.ascontiguousarray(entries).view(f"V{entries.shape[1]}")[:, 0]
+    length = frame.varint(size)
+    entries = np.empty(count, [("length", f"V{len(length)}"), ("frame", f"V{size}")])
+    entries["length"] = np.void(length)
+    entries["frame"] = batch.view(f"V{size}")[:, 0]
+    return entries.view(f"V{entries.itemsize}")
 
 
 def _bundle(partition: int, body: bytes, entry: int, size: int) -> Message:
