@@ -24,7 +24,7 @@ def caps_of(budget: Budget) -> list[int]:
 class Ledger:
     """What a device may spend and has spent.
 
-    `marks` remembers, by fingerprint, that a pay-once metric is paid, or a vector's last round.
+    `marks` remembers, by fingerprint, what a pay-once metric has paid, or a vector's last round.
     """
 
     def __init__(self, caps: list[int], spent: list[int], marks: dict[int, int]) -> None:
@@ -55,11 +55,11 @@ class Ledger:
     def charge(self, metric: Metric, budget: Budget, round_number: int = 0) -> None:
         """Charge one report to every account, or raise and change none."""
         cost = metric.cost
-        marked = metric.fingerprint in self.marks
-        if cost.once and marked:
+        # The price is the mark, so that a plan edited to a higher ε has not been paid for.
+        mark = min(cost.epsilon_micros, 0xFFFFFFFF) if cost.once else round_number
+        if cost.once and self.marks.get(metric.fingerprint) == mark:
             return
-        mark = 1 if cost.once else round_number
-        if mark and not marked and len(self.marks) >= MAX_MARKS:
+        if mark and metric.fingerprint not in self.marks and len(self.marks) >= MAX_MARKS:
             raise BudgetExhausted(f"the ledger has no room left to remember {metric.name!r}")
         amounts = (cost.epsilon_micros, cost.epsilon_micros, cost.rho, cost.rho, cost.delta)
         left = self.left(budget)

@@ -47,9 +47,17 @@ class UmqttTransport(Transport):
         return self.inbox.pop(0) if self.inbox else None
 
     def close(self) -> None:
-        if self._topics:
-            # Subscriptions outlive this, and umqtt fails on a message that has no callback.
-            self._client.set_callback(self._own_callback or _ignore)
+        if not self._topics:
+            return
+        try:
+            if hasattr(self._client, "unsubscribe"):  # Older versions cannot.
+                for topic in self._topics:
+                    self._wrap_packet_id()
+                    self._client.unsubscribe(topic)
+        except OSError:
+            pass
+        # A message may still come, and umqtt fails on one that has no callback.
+        self._client.set_callback(self._own_callback or _ignore)
         self._topics.clear()
         self.inbox.clear()
 

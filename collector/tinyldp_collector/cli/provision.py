@@ -1,0 +1,88 @@
+"""`tinyldp provision`: one device's state, as a file or as a flash image."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import tinyldp
+from tinyldp.errors import InputError
+from tinyldp.plan import NO_LIMIT, Plan
+from tinyldp_collector.cli.options import PlanArgument
+from tinyldp_collector.cli.output import note, warn
+
+
+def _image_option(description: str) -> Any:
+    return typer.Option(metavar="N", help=description, rich_help_panel="Flash image")
+
+
+def command(
+    plan_path: PlanArgument,
+    state: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The file to make.")],
+    recover: Annotated[
+        bool,
+        typer.Option("--recover", help="Replace a lost state, with the current period spent."),
+    ] = False,
+    lifetime_spent: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="With --recover: the share of the lifetime budget, 0 to 1, that was used.",
+        ),
+    ] = None,
+    flash_image: Annotated[
+        bool,
+        typer.Option(
+            "--flash-image",
+            help="Make the ledger's flash region for C firmware, not a Python client's file.",
+            rich_help_panel="Flash image",
+        ),
+    ] = False,
+    page_bytes: Annotated[int | None, _image_option("Size of an erase page. Default 4096.")] = None,
+    pages: Annotated[int | None, _image_option("Pages in the region. Default 10.")] = None,
+    write_bytes: Annotated[int | None, _image_option("Size of one write. Default 4.")] = None,
+) -> None:
+    """Create one device's state: its budget, its seed and its secret.
+
+    Run it once for each unit, and never copy the result to a second one. It overwrites nothing,
+    except a Python client's state with `--recover`.
+    """
+    sizes = {"page_bytes": page_bytes, "pages": pages, "write_bytes": write_bytes}
+    geometry = {name: size for name, size in sizes.items() if size is not None}
+    if geometry and not flash_image:
+        raise InputError("--page-bytes, --pages and --write-bytes go with --flash-image")
+    if lifetime_spent is not None and (flash_image or not recover):
+        raise InputError("--lifetime-spent goes with --recover, and not with --flash-image")
+    plan = tinyldp.load_plan(plan_path)
+    if state.exists() and state.samefile(plan_path):
+        raise InputError(f"--state names the plan itself, {plan_path}")
+    lifetime_is_known = not recover or lifetime_spent is not None
+    if flash_image:
+        _write_image(plan, state, geometry, recover)
+    elif recover:
+        lifetime_is_known |= tinyldp.recover(plan, state, lifetime_spent=lifetime_spent or 0)
+    else:
+        tinyldp.provision(plan, state)
+    if recover:
+        note(f"Recovered {state}. The period in which the device next runs is already spent.")
+    else:
+        note(f"Provisioned {state} for one device of fleet {plan.fleet}.")
+    if not lifetime_is_known and plan.budget.lifetime != NO_LIMIT:
+        warn("what the device had spent of its lifetime budget is lost, so that count starts again")
+
+
+def _write_image(plan: Plan, path: Path, geometry: dict[str, Any], recover: bool) -> None:
+    from tinyldp_collector import flash_image  # Only this needs the C kernel.
+
+    image = flash_image.build(plan, recover=recover, **geometry)
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise InputError(f"{path} exists, and an image is never overwritten") from None
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(image)
+    except OSError:
+        path.unlink()  # Half an image must not reach a programmer.
+        raise

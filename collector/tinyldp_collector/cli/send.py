@@ -1,0 +1,81 @@
+"""`tinyldp send`: one real report from this machine."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tinyldp
+from tinyldp.errors import DeliveryError, InputError
+from tinyldp.metric import Metric
+from tinyldp_collector.cell_values import parse_value
+from tinyldp_collector.cli import options
+from tinyldp_collector.cli.output import note, warn
+
+
+def command(
+    plan_path: options.PlanArgument,
+    state: Annotated[Path, typer.Option(metavar="FILE", help="From `tinyldp provision`.")],
+    broker: options.BrokerOption,
+    metric: Annotated[str | None, typer.Argument(metavar="METRIC", help="What to report.")] = None,
+    value: Annotated[str | None, typer.Argument(metavar="VALUE", help="The true value.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="GROUP", help="This device's group, for a split metric.")
+    ] = None,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Keep the frame until the collector's receipt.")
+    ] = False,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to try.")] = 10,
+    ca_file: options.CaFileOption = None,
+    cert_file: options.CertFileOption = None,
+    key_file: options.KeyFileOption = None,
+    password_file: options.PasswordFileOption = None,
+) -> None:
+    """Noise one value, charge it to this machine's budget, and deliver it.
+
+    A frame that cannot be delivered stays queued, and goes with the next `send`. Leave out METRIC
+    and VALUE to deliver what is queued and spend nothing.
+    """
+    if not (math.isfinite(timeout) and timeout > 0):
+        raise InputError("--timeout must be a positive number of seconds")
+    plan = tinyldp.load_plan(plan_path)
+    target = tinyldp.Broker(
+        broker, ca_file=ca_file, cert_file=cert_file, key_file=key_file, password_file=password_file
+    )
+    with tinyldp.Client(plan, state, target, confirm=confirm, scheduled=()) as client:
+        if metric is not None:
+            client.report(metric, _parse(plan.metric(metric), value, by), by)
+        if client.opted_out:
+            note("This device's owner has opted out, so nothing was sent.")
+        else:
+            _deliver(client, target, timeout)
+
+
+def _parse(metric: Metric, value: str | None, by: str | None) -> object:
+    if value is None:
+        raise InputError(f"give a VALUE after {metric.name!r}")
+    if by is None and metric.groups > 1:
+        raise InputError(f"{metric.name!r} is split into groups; give this device's with --by")
+    if by is not None and metric.groups == 1:
+        raise InputError(f"{metric.name!r} is not split into groups, so it takes no --by")
+    return parse_value(metric, value)
+
+
+def _deliver(client: tinyldp.Client, broker: tinyldp.Broker, timeout: float) -> None:
+    before = client.losses()
+    try:
+        sent = client.flush(timeout)
+    except DeliveryError as error:
+        raise DeliveryError(
+            f"{error}\nTo retry without spending again, leave out METRIC and VALUE."
+        ) from None
+    frames = "1 frame" if sent == 1 else f"{sent} frames"
+    note(f"Sent {frames} to {broker}; ε = {client.remaining():g} is left in this period.")
+    lost = {cause: count - before[cause] for cause, count in client.losses().items()}
+    refused = lost.pop("refused")
+    for cause, count in lost.items():
+        if count:
+            warn(f"queued frames that were dropped as {cause}: {count}")
+    if refused:
+        raise DeliveryError(f"frames refused by the collector: {refused}; its log says why")

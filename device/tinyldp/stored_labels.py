@@ -1,0 +1,47 @@
+"""Looks labels up in a file, for lists that would not fit in a small board's RAM."""
+
+import os
+
+from tinyldp.errors import PlanError
+from tinyldp.input import UNLISTED
+from tinyldp.labels import SEPARATOR, LabelIndex, pack
+
+_CHUNK_BYTES = 512
+_STAT_SIZE = 6
+
+
+class StoredLabels(LabelIndex):
+    """`count` packed labels, in the file `name` of `size` bytes beside the module `beside`."""
+
+    def __init__(self, beside: str, name: str, size: int, count: int) -> None:
+        super().__init__([])
+        self._count = count
+        self._path = beside[: beside.rfind("/") + 1] + name
+        try:
+            whole = os.stat(self._path)[_STAT_SIZE] == size
+        except OSError:
+            whole = False
+        if not whole:
+            raise PlanError(f"{self._path} is missing or incomplete; copy it beside the plan")
+
+    def find(self, label: object) -> int:
+        # Opened for any value, so that a failure tells nothing about it.
+        with open(self._path, "rb"):
+            return super().find(label)
+
+    def _find_text(self, label: str) -> int:
+        try:
+            wanted = pack([label])
+        except UnicodeError:  # A lone surrogate.
+            return UNLISTED
+        found, passed, text = UNLISTED, 0, b""
+        with open(self._path, "rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):  # To the end, wherever the label is.
+                text += chunk
+                start = text.find(wanted)
+                if start >= 0:
+                    found = passed + text.count(SEPARATOR, 0, start)
+                unfinished = text.rfind(SEPARATOR)
+                passed += text.count(SEPARATOR, 0, unfinished)
+                text = text[unfinished:]
+        return found

@@ -1,0 +1,17 @@
+# Freezes the client into MicroPython firmware: include("path/to/this/manifest.py") in a board's.
+# ruff: noqa: F821 - the firmware build supplies `metadata` and `package`.
+import os
+
+metadata(description="Local differential privacy telemetry", version="1.0.0", license="MIT")
+
+# Kinds and mechanisms are imported by name, so all go in. Only what needs CPython stays out.
+package(
+    "tinyldp",
+    files=sorted(
+        os.path.relpath(os.path.join(directory, name), "device/tinyldp")
+        for directory, _, names in os.walk("device/tinyldp")
+        for name in names
+        if name.endswith(".py") and "cpython" not in directory
+    ),
+    base_path="device",
+)
