@@ -1,1 +1,33 @@
-"""The collector: ingest, store, estimators, simulator, dashboard and command line."""
+"""The collector: ingest, store, estimators, simulator, dashboard and command line.
+
+Analysts start from `open_store`. Names load on first use, so that the command line starts fast.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tinyldp_collector.analysis.answers import Answers, open_store
+    from tinyldp_collector.results import Bin, Estimate, Row
+    from tinyldp_collector.simulation import Fleet
+
+__all__ = ["Answers", "Bin", "Estimate", "Fleet", "Row", "open_store"]
+
+_HOMES = {
+    "Answers": "analysis.answers",
+    "Bin": "results",
+    "Estimate": "results",
+    "Fleet": "simulation",
+    "Row": "results",
+    "open_store": "analysis.answers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

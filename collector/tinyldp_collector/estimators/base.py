@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tinyldp.cpython.suggest import did_you_mean
 from tinyldp.errors import InputError
+from tinyldp.labels import canonical
 from tinyldp_collector.results import Estimate, Row
 from tinyldp_collector.tally import Tally
 
@@ -102,7 +103,8 @@ class Estimator(ABC):
         )
 
     def _rows_for(self, value: str, rows: Sequence[Row]) -> tuple[Row, ...]:
-        chosen = tuple(row for row in rows if row.value == value)
+        wanted = canonical(value)
+        chosen = tuple(row for row in rows if row.value == wanted)
         if not chosen:
             hint = did_you_mean(value, [row.value for row in rows])
             raise InputError(f"metric {self.metric.name!r} has no row {value!r}{hint}")

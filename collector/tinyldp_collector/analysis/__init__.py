@@ -1,0 +1,1 @@
+"""From a store to an answer: versions, time ranges, trends and differences."""

@@ -1,0 +1,112 @@
+"""The analysts' API. The command line and the dashboard ask their questions through it too."""
+
+from __future__ import annotations
+
+import os
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
+
+from tinyldp.errors import InputError
+from tinyldp.metric import Metric
+from tinyldp_collector.analysis.question import Question
+from tinyldp_collector.analysis.spans import Moment, Span
+from tinyldp_collector.analysis.versions import Version, find_versions
+from tinyldp_collector.estimators import Query
+from tinyldp_collector.results import Estimate
+from tinyldp_collector.store import Store, connect
+
+if TYPE_CHECKING:
+    from tinyldp_collector.store import Status
+
+
+def open_store(url: str | os.PathLike[str]) -> Answers:
+    """Open an existing store, a SQLite file or a postgresql:// URL, to ask it questions."""
+    return Answers(connect(os.fspath(url)))
+
+
+class Answers:
+    """Estimates from one store. It needs no plan, and may be used while a collector writes."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def metrics(self) -> list[Metric]:
+        """Every version of every metric that the store knows, oldest first."""
+        return self._store.metrics()
+
+    def status(self) -> Status:
+        """How many frames were accepted, duplicate and refused."""
+        return self._store.status()
+
+    def estimate(
+        self,
+        metric: str,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        per_period: bool = False,
+        value: str | None = None,
+        group: str | None = None,
+        round: int | None = None,
+        fleet: str | None = None,
+        version: str | None = None,
+    ) -> Estimate:
+        """Estimate a metric from the periods that start from `since` and before `until`.
+
+        `per_period` adds the trend. `value` asks for one row, or for text any string's share;
+        `group` for one group of a split metric; `round` for one round of a vector. `fleet` is
+        needed when several have the metric, and `version` picks one version by its fingerprint.
+        """
+        span, question = Span.of(since, until), Question(Query(value, round), group)
+        versions = self._read(find_versions(self.metrics(), metric, fleet, version), span)
+        return question.trend(versions, span) if per_period else question.estimate(versions, span)
+
+    def compare(
+        self,
+        metric: str,
+        *,
+        group: str | None = None,
+        versus: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        versus_since: Moment | None = None,
+        versus_until: Moment | None = None,
+        value: str | None = None,
+        round: int | None = None,
+        fleet: str | None = None,
+        version: str | None = None,
+    ) -> Estimate:
+        """`group` minus the group `versus`, or one time range minus the `versus_` range.
+
+        The intervals include sampling variance. Where the earlier range has no end, or the later
+        no start, they meet. The other arguments are those of `estimate`.
+        """
+        span, other = Span.of(since, until), Span.of(versus_since, versus_until)
+        if (versus is None) == (other == (None, None)):
+            raise InputError("compare either with another group or with another time range")
+        question = Question(Query(value, round), group)
+        metrics = find_versions(self.metrics(), metric, fleet, version)
+        if versus is not None:
+            return question.versus_group(self._read(metrics, span), span, versus)
+        span, other = span.meeting(other)
+        return question.versus_time(
+            self._read(metrics, span), span, self._read(metrics, other), other
+        )
+
+    def close(self) -> None:
+        """Close the store."""
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def _read(self, metrics: list[Metric], span: Span) -> list[Version]:
+        return [Version(metric, self._store.tallies(metric, *span)) for metric in metrics]

@@ -1,0 +1,85 @@
+"""Spans of time: what a caller asks for, and the periods that fill one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
+
+from tinyldp.errors import InputError
+from tinyldp_collector.analysis.versions import Version
+from tinyldp_collector.results import timestamp
+from tinyldp_collector.times import parse_time
+
+Moment = datetime | date | int | float | str
+"""A datetime (UTC unless it has a zone), a date, Unix seconds, or text such as "7d"."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Span(NamedTuple):
+    """From `since` up to but not including `until`, in Unix seconds. None leaves an end open."""
+
+    since: int | None
+    until: int | None
+
+    @classmethod
+    def of(cls, since: Moment | None, until: Moment | None) -> Span:
+        """The span between two moments as callers give them."""
+        start, end = seconds(since), seconds(until)
+        if start is not None and end is not None and start > end:
+            first, last = (timestamp(as_datetime(moment)) for moment in (start, end))
+            raise InputError(f"the time range ends ({last}) before it starts ({first})")
+        return cls(start, end)
+
+    def meeting(self, baseline: Span) -> tuple[Span, Span]:
+        """This span and an earlier one. An open end between them closes where the other begins."""
+        if self.since is None and self.until is None:
+            return Span(baseline.until, None), baseline
+        starts_later = self.since is not None and self.since > (baseline.since or 0)
+        if baseline.until is None and starts_later:
+            return self, Span(baseline.since, self.since)
+        return self, baseline
+
+    def closed_around(self, versions: Sequence[Version]) -> Span:
+        """The span with each open end moved to the first or last period that has reports."""
+        spans = [(at, at + each.metric.period) for each in versions for at in each.tallies]
+        first = min((start for start, _ in spans), default=None)
+        last = max((end for _, end in spans), default=None)
+        return Span(
+            first if self.since is None else self.since, last if self.until is None else self.until
+        )
+
+
+def seconds(moment: Moment | None) -> int | None:
+    """A moment in Unix seconds."""
+    if moment is None:
+        return None
+    if isinstance(moment, str | date):
+        return parse_time(moment if isinstance(moment, str) else moment.isoformat())
+    try:
+        as_datetime(int(moment))
+    except (OverflowError, TypeError, ValueError):
+        raise InputError(f"{moment!r} is not a time; a number must be Unix seconds") from None
+    return int(moment)
+
+
+def as_datetime(unix_seconds: int | None) -> datetime | None:
+    """Unix seconds as a UTC datetime."""
+    return None if unix_seconds is None else _EPOCH + timedelta(seconds=unix_seconds)
+
+
+def by_period(versions: Sequence[Version]) -> Iterator[tuple[Span, list[Version]]]:
+    """Each period with its versions' tallies, oldest first; a gap is one span with none."""
+    periods: dict[tuple[int, int], list[Version]] = defaultdict(list)
+    for version in versions:
+        for start, tally in version.tallies.items():
+            end = start + version.metric.period
+            periods[start, end].append(Version(version.metric, {start: tally}))
+    reached = None
+    for (start, end), present in sorted(periods.items(), key=lambda item: item[0]):
+        if reached is not None and reached < start:
+            yield Span(reached, start), [Version(versions[-1].metric, {})]
+        yield Span(start, end), present
+        reached = max(end, reached or end)

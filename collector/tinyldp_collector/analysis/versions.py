@@ -1,0 +1,126 @@
+"""Which versions of a metric a question is about, and which of them can answer it together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from tinyldp.cpython.suggest import did_you_mean
+from tinyldp.errors import InputError
+from tinyldp.metric import Metric
+from tinyldp_collector.estimators import Estimator, estimator_for
+from tinyldp_collector.tally import Tally
+
+# Definition keys in the words of a plan. Sizes follow from these, so they are named only as a last
+# resort.
+_PLAN_WORDS = {
+    "kind": "kind",
+    "fleet": "fleet",
+    "period": "period",
+    "epsilon_micros": "epsilon",
+    "values": "labels",
+    "other": "other",
+    "by": "by",
+    "other_group": "by",
+    "optional": "optional",
+    "resolution": "resolution",
+    "mechanism": "mechanism",
+}
+_DERIVED = {"labels", "groups", "levels", "width", "prime", "digits", "output_bytes", "low", "high"}
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """One version of a metric, with its tallies by period start."""
+
+    metric: Metric
+    tallies: dict[int, Tally]
+
+    @property
+    def estimator(self) -> Estimator:
+        return estimator_for(self.metric)
+
+    @property
+    def periods(self) -> list[Tally]:
+        return [self.tallies[start] for start in sorted(self.tallies)]
+
+    @property
+    def reports(self) -> int:
+        return sum(tally.reports for tally in self.tallies.values())
+
+
+def fingerprint_text(metric: Metric) -> str:
+    """How people see, and name, a version."""
+    return f"{metric.fingerprint:08x}"
+
+
+def find_versions(
+    known: Sequence[Metric], name: str, fleet: str | None, version: str | None
+) -> list[Metric]:
+    """The versions of one fleet's metric, in the order of `known`; just one if it is named."""
+    if fleet is not None:
+        fleets = {metric.fleet for metric in known}
+        if fleet not in fleets:
+            raise InputError(f"the store has no fleet {fleet!r}{did_you_mean(fleet, fleets)}")
+        known = [metric for metric in known if metric.fleet == fleet]
+    found = [metric for metric in known if metric.name == name]
+    if not found:
+        hint = did_you_mean(name, [metric.name for metric in known])
+        raise InputError(f"the store has no metric {name!r}{hint}")
+    if version is not None:
+        by_text = {fingerprint_text(metric): metric for metric in found}
+        if (text := version.lower().removeprefix("0x")) not in by_text:
+            hint = did_you_mean(text, by_text)
+            raise InputError(f"metric {name!r} has no version {version!r}{hint}")
+        found = [by_text[text]]
+    if len(fleets := {metric.fleet for metric in found}) > 1:
+        listed = ", ".join(map(repr, sorted(fleets)))
+        raise InputError(f"several fleets have a metric {name!r}: say which fleet, of {listed}")
+    return found
+
+
+def combinable(first: Metric, second: Metric) -> bool:
+    """Whether the two versions' rows mean the same, so that one estimate can cover both."""
+    meanings = (estimator_for(metric).meaning() for metric in (first, second))
+    return first.fleet == second.fleet and len(set(meanings)) == 1
+
+
+def newest(versions: Sequence[Version]) -> Metric:
+    """The newest version that has reports, or failing that the newest."""
+    return next((each for each in reversed(versions) if each.reports), versions[-1]).metric
+
+
+def select(versions: Sequence[Version], leading: Metric) -> tuple[list[Version], list[str]]:
+    """The versions with reports that go with `leading`, and a warning for each that does not."""
+    kept, warnings = [], []
+    for version in versions:
+        if version.reports and combinable(version.metric, leading):
+            kept.append(version)
+        elif version.reports:
+            changed = ", ".join(differences(version.metric, leading))
+            warnings.append(
+                f"left out {version.reports:,} reports of version "
+                f"{fingerprint_text(version.metric)}, which cannot be combined with version "
+                f"{fingerprint_text(leading)} (they differ in: {changed}); ask for that version "
+                "to see them"
+            )
+    return kept, warnings
+
+
+def differences(old: Metric, new: Metric) -> list[str]:
+    """What differs between two versions, in the words of a plan."""
+    if old.kind != new.kind:
+        return ["kind"]
+    keys = sorted({*old.definition, *new.definition})
+    changed = [key for key in keys if old.definition.get(key) != new.definition.get(key)]
+    words = [_PLAN_WORDS.get(key, key) for key in changed if key not in _DERIVED]
+    if old.values != new.values and set(old.values) == set(new.values):
+        words[words.index("labels")] = "order of labels"
+    if _range(old) != _range(new):
+        words.append("range")
+    return list(dict.fromkeys(words)) or changed
+
+
+def _range(metric: Metric) -> tuple[Decimal, Decimal]:
+    return metric.low * Decimal(metric.resolution), metric.high * Decimal(metric.resolution)

@@ -1,0 +1,73 @@
+"""`tinyldp check`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tinyldp.cpython.plan_file import load_plan
+from tinyldp_collector.analysis.plan_change import MetricChange, PlanChange, compare_plans
+from tinyldp_collector.cli import output
+from tinyldp_collector.cli.options import FormatOption
+from tinyldp_collector.cli.output import Format
+
+_SETTING_NAMES = {
+    "period": "period (s)",
+    "max_delay": "max_delay (s)",
+    "per_period": "ε cap, per period",
+    "lifetime": "ε cap, lifetime",
+    "rho_per_period": "ρ cap, per period",
+    "rho_lifetime": "ρ cap, lifetime",
+    "delta": "δ cap for truncated tails",
+    "epsilon_of_all_metrics": "ε of one report of every metric",
+}
+
+
+def command(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The plan that devices have.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The plan to roll out.")],
+    output_format: FormatOption = Format.TABLE,
+) -> None:
+    """Show what a change of plan does to fingerprints and budgets."""
+    change = compare_plans(load_plan(old), load_plan(new))
+    if output_format is Format.TABLE:
+        _print_tables(change)
+    else:
+        document = change.to_dict()
+        flat = [
+            each | {"differences": ", ".join(each["differences"])} for each in document["metrics"]
+        ]
+        output.answer(output_format, document, list(flat[0]), (list(row.values()) for row in flat))
+    for warning in change.warnings:
+        output.warn(warning)
+
+
+def _print_tables(change: PlanChange) -> None:
+    columns = ["metric", "change", "fingerprint", "ε", "estimates"]
+    output.print_table(columns, map(_metric_row, change.metrics))
+    output.say()
+    settings = (
+        [_SETTING_NAMES.get(name, name), _arrow(*("none" if x is None else x for x in sides))]
+        for name, sides in change.settings.items()
+        if sides != (0, 0)
+    )
+    output.print_table(["setting", "value"], settings)
+
+
+def _metric_row(metric: MetricChange) -> list[str]:
+    changed = metric.change == "changed"
+    return [
+        metric.metric,
+        ", ".join(metric.differences) or metric.change,
+        _arrow(metric.old_fingerprint, metric.new_fingerprint),
+        _arrow(metric.old_epsilon, metric.new_epsilon),
+        ("combined" if metric.combined else "kept apart") if changed else "",
+    ]
+
+
+def _arrow(*sides: Any) -> str:
+    """The value, or the old and the new if they differ."""
+    texts = (
+        f"{side:g}" if isinstance(side, float) else str(side) for side in sides if side is not None
+    )
+    return " -> ".join(dict.fromkeys(texts))

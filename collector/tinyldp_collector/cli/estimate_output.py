@@ -1,0 +1,162 @@
+"""Prints an estimate: as tables with bars for people, or whole as JSON or CSV."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from rich.text import Text
+
+from tinyldp_collector.cli import output
+from tinyldp_collector.cli.output import Format
+from tinyldp_collector.results import Estimate, Row
+
+_TOP = 20
+_TOP_PER_PERIOD = 3
+
+
+def print_estimate(estimate: Estimate, output_format: Format, top: int | None = None) -> None:
+    """Print the estimate on stdout and its warnings on stderr. `top` only shortens tables."""
+    if output_format is Format.JSON:
+        output.print_json(estimate.to_dict())
+    elif output_format is Format.CSV:
+        columns, records = estimate.to_table()
+        output.print_csv(columns, (list(record.values()) for record in records))
+    else:
+        _print_tables(estimate, top)
+    for warning in estimate.warnings:
+        output.warn(warning)
+    for period in estimate.periods or ():
+        for warning in period.warnings:
+            if warning not in estimate.warnings:
+                output.warn(f"{_moment(period.since)}: {warning}")
+
+
+def _print_tables(estimate: Estimate, top: int | None) -> None:
+    if not estimate.reports:
+        output.say(f"{estimate.metric}: no data{_span(estimate)}")
+        return
+    output.say(_title(estimate), "bold")
+    if estimate.periods is not None:
+        _print_trend(estimate, _TOP_PER_PERIOD if top is None else top)
+        return
+    difference = estimate.sides is not None
+    for group, rows in _by_group(estimate.rows).items():
+        heading = "value" if group is None else f"value in {group}"
+        _print_rows(heading, rows, estimate.shares, difference, _TOP if top is None else top)
+    if not estimate.rows and not difference:
+        output.say("Nothing stands out from the noise.")
+    if estimate.histogram:
+        _print_rows("readings", estimate.histogram, True, False, 0, ranked=False)
+    if sizes := [*estimate.groups, *filter(None, [estimate.none])]:
+        changed = difference and not estimate.groups and "group" not in estimate.details
+        _print_rows("of all reports", sizes, True, changed, 0, ranked=False)
+
+
+def _title(estimate: Estimate) -> str:
+    name = f"{estimate.metric} ({estimate.kind})"
+    if estimate.sides is None:
+        versions = len(estimate.details.get("versions", ()))
+        combined = f" of {versions} versions" if versions > 1 else ""
+        return f"{name}: {_reports(estimate)}{combined}{_span(estimate)}"
+    groups = [side.details.get("group") for side in estimate.sides]
+    if groups[0] != groups[1]:
+        return f"{name}: {groups[0]} minus {groups[1]}, {_reports(estimate)}{_span(estimate)}"
+    return f"{name}: " + " minus ".join(_reports(side) + _span(side) for side in estimate.sides)
+
+
+def _print_rows(
+    heading: str, rows: Sequence[Row], shares: bool, difference: bool, top: int, ranked: bool = True
+) -> None:
+    shown = _leading(rows, top, ranked=ranked and shares)
+    longest = max(abs(row.estimate) for row in shown) or 1
+    columns = [heading, "difference" if difference else "estimate", "95% interval"]
+    body = []
+    for row in shown:
+        cells = _cells(row, shares, difference)
+        if shares and not difference:
+            cells.append(output.bar(row.estimate / longest, style="dim" if row.noise else "cyan"))
+        body.append([*cells, _mark(row, difference)])
+    output.say()
+    output.print_table(columns + [""] * (len(body[0]) - 3), body, right=columns[1:])
+    if len(shown) < len(rows):
+        clear = sum(not row.noise for row in rows) - sum(not row.noise for row in shown)
+        rest = f"and {len(rows) - len(shown):,} more, {clear:,} of them above the noise"
+        output.say(f"{rest}; --top 0 shows all", "dim")
+
+
+def _print_trend(estimate: Estimate, top: int) -> None:
+    """The rows that lead over the whole span, period by period."""
+    followed = [
+        (row.group, row.value)
+        for rows in _by_group(estimate.rows).values()
+        for row in _leading(
+            rows, top if estimate.shares or len(rows) > _TOP else 0, estimate.shares
+        )
+    ]
+    body: list[list[object]] = []
+    for period in estimate.periods or ():
+        present = {(row.group, row.value): row for row in period.rows}
+        rows = [present[key] for key in followed if key in present]
+        start: list[object] = [_moment(period.since), period.reports]
+        for row in rows or _leading(period.rows, top, period.shares):
+            value, *numbers = _cells(row, period.shares, False)
+            name = value if row.group is None else output.styled(f"{row.group}: ") + value
+            picture = output.bar(row.estimate) if period.shares else None
+            body.append([*start, name, *numbers, picture, _mark(row, False)])
+            start = [None, None]
+        if not period.rows:
+            remark = "nothing above the noise" if period.reports else "no data"
+            body.append([*start, output.styled(remark, "dim"), None, None, None, None])
+    columns = ["period", "reports", "value", "estimate", "95% interval", "", ""]
+    output.say()
+    output.print_table(columns, body, right=columns[3:5])
+
+
+def _by_group(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.group].append(row)
+    return groups
+
+
+def _leading(rows: Sequence[Row], top: int, ranked: bool) -> Sequence[Row]:
+    if ranked:
+        rows = sorted(rows, key=lambda row: (-abs(row.estimate), -row.unbiased))
+    return rows[: top or None]
+
+
+def _cells(row: Row, shares: bool, difference: bool) -> list[Text]:
+    """The label, estimate and interval, with as many digits as the interval can back."""
+    numbers = [row.estimate, row.low, row.high]
+    if shares:
+        numbers = [min(max(number, -1 if difference else 0), 1) for number in numbers]
+    # Shrinkage can leave the best estimate just outside the interval, which would read as an error.
+    best, low, high = numbers[0], min(numbers), max(numbers)
+    scale, unit = (100, "%") if shares else (1, "")
+    decimals = 1 - math.floor(math.log10(max(2 * scale * row.stderr, 1e-3 if shares else 1e-30)))
+    pattern = f"{'+' if difference else ''}z,.{max(decimals, 0)}f"
+    best_text, low_text, high_text = (f"{scale * x:{pattern}}{unit}" for x in (best, low, high))
+    texts = row.value, best_text, f"{low_text} to {high_text}"
+    return [output.styled(text, "dim" if row.noise else "") for text in texts]
+
+
+def _mark(row: Row, difference: bool) -> Text:
+    remark = "no clear difference" if difference else "noise"
+    return output.styled(remark if row.noise else "", "dim")
+
+
+def _reports(estimate: Estimate) -> str:
+    return f"{estimate.reports:,} report{'' if estimate.reports == 1 else 's'}"
+
+
+def _span(estimate: Estimate) -> str:
+    ends = (("from", estimate.since), ("until", estimate.until))
+    return "".join(f" {word} {_moment(moment)}" for word, moment in ends if moment)
+
+
+def _moment(moment: datetime | None) -> str:
+    text = f"{moment:%Y-%m-%d %H:%M:%S}" if moment else ""
+    return text.removesuffix(" 00:00:00").removesuffix(":00")
