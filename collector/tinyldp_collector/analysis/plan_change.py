@@ -117,8 +117,8 @@ def _budget_warnings(old: Plan, new: Plan) -> Iterator[str]:
     cost, cap = _recurring_cost(new), old.budget.per_period
     if cost > cap and cost > _recurring_cost(old):
         yield (
-            f"one report of every metric now costs ε = {cost / _MICROS:g}, and devices in the field "
-            f"have {cap / _MICROS:g} a period: they will not send them all"
+            f"one report of every metric now costs ε = {cost / _MICROS:g}, and devices in the "
+            f"field have {cap / _MICROS:g} a period: they will not send them all"
         )
     for metric in new.metrics.values():
         if not _affordable(metric, old.budget):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tinyldp.cpython.plan_file import load_plan
+from tinyldp import load_plan
 from tinyldp_collector.analysis.plan_change import MetricChange, PlanChange, compare_plans
 from tinyldp_collector.cli import output
 from tinyldp_collector.cli.options import FormatOption
