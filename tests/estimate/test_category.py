@@ -1,0 +1,170 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.calibration import assert_calibrated
+from support.noised import column, estimate_of, labels, metric_of, outputs_of, tally_of
+
+from tinyldp.cpython.selection import frequency_variance, projective_variance
+from tinyldp.errors import InputError
+from tinyldp_collector.estimators import Query, estimator_for
+from tinyldp_collector.estimators.shrinkage import onto_simplex
+from tinyldp_collector.tally import Tally
+
+RUNS = 300
+
+
+def category(count, epsilon, **keys):
+    return metric_of(kind="category", epsilon=epsilon, values=labels(count), **keys)
+
+
+def zipf(count, devices, exponent=1.1):
+    weights = np.arange(1, count + 1) ** -exponent
+    return np.random.default_rng(0).choice(count, devices, p=weights / weights.sum())
+
+
+@pytest.mark.parametrize("epsilon", [0.25, 1.0, 4.0])
+def test_a_flag_is_unbiased_for_the_devices_that_reported(epsilon):
+    metric, values = metric_of(kind="flag", epsilon=epsilon), np.arange(2000) < 420
+    rows = [estimate_of(metric, values, seed).row("true") for seed in range(RUNS)]
+    assert_calibrated(rows, 0.21)
+
+
+def test_the_calibration_check_rejects_intervals_that_count_sampling_too():
+    metric, values = metric_of(kind="flag", epsilon=4.0), np.arange(2000) < 420
+    rows = [estimate_of(metric, values, seed).row("true") for seed in range(RUNS)]
+    with pytest.raises(AssertionError, match="of the stderr"):
+        assert_calibrated([replace(row, stderr=row.population_stderr) for row in rows], 0.21)
+
+
+@pytest.mark.parametrize(
+    ("count", "epsilon", "mechanism"), [(5, 2.0, "randomized_response"), (12, 1.0, "projective")]
+)
+def test_frequent_and_absent_labels_are_both_calibrated(count, epsilon, mechanism):
+    metric, values = category(count, epsilon), zipf(count, 2000)
+    assert metric.mechanism == mechanism
+    estimates = [estimate_of(metric, values, seed) for seed in range(RUNS)]
+    assert_calibrated([each.row("v0") for each in estimates], np.mean(values == 0))
+    assert_calibrated([each.row("(other)") for each in estimates], 0)
+    assert not any(each.warnings for each in estimates)
+
+
+@pytest.mark.parametrize(
+    ("count", "epsilon", "exponent"), [(1000, 4.0, 1.1), (300, 1.0, 2.0), (300, 2.0, 0.0)]
+)
+def test_the_best_estimate_is_a_distribution_and_beats_projection_alone(count, epsilon, exponent):
+    metric, values = category(count, epsilon), zipf(count, 50_000, exponent)
+    truth = np.bincount(values, minlength=count + 1) / len(values)
+    runs = [estimate_of(metric, values, seed).rows for seed in range(5)]
+    best, unbiased = (
+        np.array([column(rows, field) for rows in runs]) for field in ("estimate", "unbiased")
+    )
+    assert best.min() >= 0
+    assert best.sum(axis=1) == pytest.approx(1)
+    projected = np.array([onto_simplex(shares) for shares in unbiased])
+    assert np.mean((best - truth) ** 2) < np.mean((projected - truth) ** 2)
+    promised = estimator_for(metric).expected_stderr(len(values)) ** 2
+    assert np.mean((unbiased - truth) ** 2) == pytest.approx(
+        promised, rel=4 * (2 / best.size) ** 0.5
+    )
+
+
+def test_expected_error_agrees_with_the_rule_that_chose_the_mechanism():
+    small, large = category(4, 2.0), category(2599, 4.0)
+    assert estimator_for(small).expected_stderr(1) ** 2 == pytest.approx(
+        frequency_variance(2_000_000, 5, 5)
+    )
+    assert estimator_for(large).expected_stderr(1) ** 2 == pytest.approx(
+        projective_variance(4_000_000, 2600, 53, 3)
+    )
+
+
+@pytest.mark.parametrize(("count", "epsilon"), [(3, 2.0), (14, 1.5)])
+def test_an_optional_metric_describes_the_devices_that_had_a_value(count, epsilon):
+    metric, values = category(count, epsilon, optional=True), zipf(count, 4000)
+    missing = np.arange(4000) < 1600
+    estimates = [estimate_of(metric, values, seed, missing=missing) for seed in range(RUNS)]
+    assert_calibrated([each.row("v0") for each in estimates], np.mean(values[~missing] == 0))
+    assert_calibrated([each.none for each in estimates], 0.4)
+    assert column(estimates[0].rows, "estimate").sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("count", "epsilon"), [(2, 3.0), (12, 2.0)])
+def test_each_group_has_its_own_calibrated_shares(count, epsilon):
+    metric = category(count, epsilon, by=["a", "b"])
+    groups = np.arange(8000) < 3000
+    values = np.where(groups, 1, zipf(count, 8000))
+    estimates = [estimate_of(metric, values, seed, groups=groups) for seed in range(RUNS)]
+    assert_calibrated([each.row("v0", "a") for each in estimates], np.mean(values[~groups] == 0))
+    assert_calibrated([each.row("v1", "b") for each in estimates], 1, slack=0.1)
+    assert_calibrated([each.groups[1] for each in estimates], 3 / 8)
+    assert {row.group for row in estimates[0].rows} == {"a", "b"}
+
+
+def test_a_group_lost_in_the_noise_gets_intervals_that_exclude_nothing():
+    metric = metric_of(kind="flag", epsilon=1.0, by=["a", "b"])
+    estimate = estimate_of(metric, np.ones(5000), 1)
+    row = estimate.row("true", "b")
+    assert row.noise
+    assert row.low <= 0 <= row.estimate <= 1 <= row.high
+    assert "too few reports belong to 'b'" in estimate.warnings[0]
+    assert not estimate.row("true", "a").noise
+
+
+def test_labels_that_nobody_holds_are_marked_as_noise():
+    rows = estimate_of(category(1000, 4.0), np.arange(20_000) % 2, 0).rows
+    assert not rows[0].noise
+    assert not rows[1].noise
+    assert column(rows[2:], "noise").mean() == pytest.approx(0.975, abs=0.02)
+
+
+def test_unlisted_reports_without_an_other_label_are_pointed_out():
+    metric = category(969, 4.0, other=False)
+    estimate = estimate_of(metric, np.where(np.arange(300_000) % 2, -1, 3), 0)
+    assert "held nothing that the plan lists" in estimate.warnings[0]
+    assert estimate.row("v3").unbiased == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("metric", "outside"),
+    [
+        (metric_of(kind="flag", epsilon=1.0), [2, 255]),
+        (category(969, 4.0), [0, 53**3, 2**24 - 1]),
+        (metric_of(kind="number", epsilon=2.0, range=[0, 1]), [3, 255]),
+        (metric_of(kind="number", epsilon=2.0, range=[0, 1], mechanism="laplace"), [257, 65535]),
+        (metric_of(kind="distribution", epsilon=2.0, range=[0, 1]), [256 + 66, 65535]),
+    ],
+)
+def test_an_output_outside_the_mechanisms_range_is_invalid(metric, outside):
+    estimator = estimator_for(metric)
+    forged = np.array(outside, "<u4").view(np.uint8).reshape(-1, 4)[:, : metric.output_bytes]
+    assert not estimator.valid(forged).any()
+    assert estimator.valid(outputs_of(metric, np.arange(20_000) % 2, 0)).all()
+    assert estimator.fold(forged[:0]) == Tally.empty()
+
+
+def test_no_reports_give_no_rows():
+    estimate = estimator_for(category(3, 1.0)).estimate([Tally.empty()])
+    assert (estimate.reports, estimate.rows) == (0, ())
+
+
+def test_a_query_picks_a_row_as_devices_match_labels():
+    metric = metric_of(kind="category", epsilon=2.0, values=["❤", "walking"])
+    estimator, periods = estimator_for(metric), [tally_of(metric, [0] * 50, 0)]
+    assert [row.value for row in estimator.estimate(periods, Query("❤\ufe0f")).rows] == ["❤"]
+    with pytest.raises(InputError, match="did you mean 'walking'"):
+        estimator.estimate(periods, Query("walkign"))
+    with pytest.raises(InputError, match="only vectors have rounds"):
+        estimator.estimate(periods, Query(round=1))
+
+
+@pytest.mark.slow
+def test_a_hundred_thousand_labels_fit_in_modest_memory():
+    metric, values = category(100_000, 4.0), zipf(100_000, 300_000)
+    tracemalloc.start()
+    row = estimate_of(metric, values, 0).row("v0")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert abs(row.unbiased - np.mean(values == 0)) < 4 * row.stderr
+    assert peak < 200e6

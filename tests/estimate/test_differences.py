@@ -1,0 +1,101 @@
+"""Differences and combined versions, over many seeds."""
+
+import math
+
+import numpy as np
+import pytest
+from support.calibration import SIGMAS, assert_calibrated
+from support.noised import column, labels, metric_of, tally_of
+
+from tinyldp_collector.analysis.question import Question
+from tinyldp_collector.analysis.spans import Span
+from tinyldp_collector.analysis.versions import Version
+from tinyldp_collector.estimators import Query
+
+RUNS = 300
+DEVICES = 4000
+ALWAYS = Span(None, None)
+# At a high ε most of the variance is sampling's; at a low one, most is noise that groups share.
+KINDS = {
+    "flag": ({"kind": "flag", "epsilon": 1.5}, "true"),
+    "clear flag": ({"kind": "flag", "epsilon": 6.0}, "true"),
+    "projective": ({"kind": "category", "epsilon": 2.0, "values": labels(7), "other": False}, "v1"),
+    "window": ({"kind": "number", "epsilon": 2.0, "range": [0, 1]}, "mean"),
+    "clear window": ({"kind": "number", "epsilon": 7.0, "range": [0, 1]}, "mean"),
+    "laplace": (
+        {"kind": "number", "epsilon": 3.0, "range": [0, 1], "mechanism": "laplace"},
+        "mean",
+    ),
+}
+
+
+def sampled(metric, rates, seed, devices=DEVICES):
+    """A fresh sample of devices, assigned to groups at random, that hold 1 at their group's rate."""
+    random = np.random.default_rng(seed)
+    groups = random.integers(len(rates), size=devices)
+    values = random.random(devices) < np.take(rates, groups)
+    return tally_of(metric, values, seed, groups=groups)
+
+
+def assert_nominal(rows, difference):
+    assert_calibrated(rows, difference)
+    if difference == 0:
+        alarms = 1 - column(rows, "noise").mean()
+        assert alarms == pytest.approx(0.05, abs=SIGMAS * math.sqrt(0.05 * 0.95 / len(rows)))
+
+
+@pytest.mark.parametrize("rates", [(0.9, 0.9), (0.2, 0.7)])
+@pytest.mark.parametrize("name", KINDS)
+def test_a_difference_between_groups_is_covered_at_the_nominal_rate(name, rates):
+    keys, value = KINDS[name]
+    metric, question = metric_of(by=["a", "b"], **keys), Question(Query(value), "b")
+    rows = [
+        question.versus_group([Version(metric, {0: sampled(metric, rates, seed)})], ALWAYS, "a")
+        for seed in range(RUNS)
+    ]
+    assert_nominal([each.row(value) for each in rows], rates[1] - rates[0])
+
+
+@pytest.mark.parametrize("name", ["flag", "projective", "window", "laplace"])
+def test_the_covariance_of_two_groups_is_that_of_repeated_runs(name):
+    keys, value = KINDS[name]
+    metric = metric_of(by=["a", "b"], by_other=False, **keys)
+    groups, errors, stated = np.arange(3000) % 2, [], []
+    for seed in range(600):
+        version = Version(metric, {0: tally_of(metric, np.ones(3000), seed, groups=groups)})
+        estimate = version.estimator.estimate(version.periods)
+        errors.append([estimate.row(value, group).unbiased for group in "ab"])
+        stated.append(version.estimator.group_covariance(version.periods, "a", "b")[value])
+    (variance, covariance), _ = np.cov(np.transpose(errors))
+    assert np.mean(stated) == pytest.approx(covariance, abs=SIGMAS * variance * (2 / 600) ** 0.5)
+
+
+@pytest.mark.parametrize("rates", [(0.4, 0.4), (0.2, 0.3)])
+@pytest.mark.parametrize("name", ["clear flag", "clear window", "laplace"])
+def test_a_difference_between_times_is_covered_at_the_nominal_rate(name, rates):
+    keys, value = KINDS[name]
+    metric, rows = metric_of(**keys), []
+    for seed in range(RUNS):
+        before, after = (
+            [Version(metric, {day: sampled(metric, [rates[day]], 2 * seed + day, 1500)})]
+            for day in (0, 1)
+        )
+        rows.append(Question(Query()).versus_time(after, ALWAYS, before, ALWAYS).row(value))
+    assert_nominal(rows, rates[1] - rates[0])
+
+
+@pytest.mark.parametrize("optional", [False, True])
+def test_combined_versions_are_unbiased_though_their_fleets_differ(optional):
+    old, new = (
+        metric_of(kind="number", range=[0, 10], optional=optional, **keys)
+        for keys in ({"epsilon": 2.0, "mechanism": "laplace"}, {"epsilon": 4.0})
+    )
+    missing = (np.arange(3000) < 2000) & optional
+    rows = []
+    for seed in range(RUNS):
+        versions = [
+            Version(old, {0: tally_of(old, np.full(1000, 2), 2 * seed)}),
+            Version(new, {0: tally_of(new, np.full(3000, 8), 2 * seed + 1, missing=missing)}),
+        ]
+        rows.append(Question(Query()).estimate(versions, ALWAYS).row("mean"))
+    assert_calibrated(rows, 5 if optional else 6.5, slack=0.3 if optional else 0.03)
