@@ -1,0 +1,125 @@
+"""From messages to durable counts, each frame once. It knows nothing of MQTT."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from tinyldp import frame as layout
+from tinyldp.plan import Plan
+from tinyldp_collector import wire
+from tinyldp_collector.ingest import quarantine, verdicts
+from tinyldp_collector.ingest.judgement import Judgement
+from tinyldp_collector.ingest.rules import Window
+from tinyldp_collector.ingest.seen import SeenIds
+from tinyldp_collector.quiet_log import QuietLog
+from tinyldp_collector.store import Store, StoreError, status
+from tinyldp_collector.store.journal import Changes, Journal
+
+__all__ = ["ALL_PARTITIONS", "Ingest", "Receipt"]
+
+ALL_PARTITIONS = frozenset(range(layout.PARTITIONS))
+
+Receipt = tuple[bytes, bool]
+"""A frame's id as it is on the wire, and whether the frame is counted or durably held."""
+
+_logger = logging.getLogger(__name__)
+
+
+class Ingest:
+    """Counts one fleet's frames into a store, after registering its plan there.
+
+    Duplicates are found in memory, so two that run at once must not be given the same frames:
+    `Collector` sees to that by claiming partitions.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        plan: Plan,
+        partitions: frozenset[int] = ALL_PARTITIONS,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._store = store
+        self._fleet = plan.fleet
+        self._clock = clock
+        self._log = QuietLog(_logger)
+        self._unlogged: Counter[str] = Counter()
+        self._in_doubt = False
+        self._journal = Journal(store.database, plan.fleet, partitions)
+        store.register(plan)
+        with store.database.transaction(writing=False):
+            self._seen = SeenIds(self._journal.ids(), partitions)
+        with store.database.transaction():
+            self._catch_up()
+
+    def add(self, messages: Iterable[wire.Message]) -> list[Receipt]:
+        """Count (partition, payload) pairs in one durable transaction; return the receipts due."""
+        if self._in_doubt:
+            raise StoreError("an earlier commit may or may not have happened; start a new Ingest")
+        batch, window = wire.parse(messages), self._window()
+        judgement = Judgement(batch, self._metrics, window, self._seen, self._room)
+        self._in_doubt = True
+        with self._store.database.transaction():
+            self._journal.append(judgement.changes, window.now)
+        for block in judgement.changes.ids:
+            self._seen.add(block)
+        self._room.fill(judgement.changes.held)
+        self._in_doubt = False
+        self._explain_refusals(judgement.changes)
+        return _receipts(batch, judgement.frames)
+
+    def note_lost_session(self) -> None:
+        """Record that the broker had forgotten a session, for `status` to show."""
+        with self._store.database.transaction():
+            lost = Changes(counters=Counter([status.LOST_SESSIONS]))
+            self._journal.append(lost, int(self._clock()))
+
+    def tidy(self) -> None:
+        """Learn of new plans, expire what is old and compact the rest. Call every few seconds."""
+        window = self._window()
+        with self._store.database.transaction():
+            self._store.database.exclude_writers()
+            self._journal.expire_quarantine(window.now - quarantine.MAX_SECONDS)
+            self._catch_up()
+            ended_before = self._window().oldest_end
+            self._journal.forget_ids(ended_before)
+            self._journal.compact()
+        self._closed = max(self._closed, self._seen.forget(ended_before))
+
+    def _catch_up(self) -> None:
+        """Read what other writers may have changed, and count reports whose plan is now known."""
+        self._max_delay, self._closed = self._journal.limits()
+        self._metrics = {each.fingerprint: each for each in self._store.metrics(self._fleet)}
+        window = self._window()
+        for fingerprint, metric in self._metrics.items():
+            if held := self._journal.take_from_quarantine(fingerprint):
+                self._journal.append(quarantine.release(metric, held, window), window.now)
+                _logger.info("released %d reports of %s from quarantine", len(held), metric.name)
+        self._room = quarantine.Room(*self._journal.quarantine_size())
+
+    def _window(self) -> Window:
+        return Window(int(self._clock()), self._max_delay, self._closed)
+
+    def _explain_refusals(self, changes: Changes) -> None:
+        for reason, cause in verdicts.LIKELY_CAUSES.items():
+            steps = changes.counters
+            if refused := steps[status.REFUSED + reason] + steps[status.SKIPPED + reason]:
+                self._unlogged[reason] += refused
+                example = ""
+                if reason == verdicts.REASONS[verdicts.UNKNOWN_METRIC]:
+                    example = f", such as fingerprint {changes.held[0].fingerprint:08x}"
+                line = f"refused {self._unlogged[reason]:,} as {reason}{example}: {cause}"
+                if self._log.say(reason, line):
+                    del self._unlogged[reason]
+
+
+def _receipts(batch: wire.Batch, outcomes: verdicts.Verdicts) -> list[Receipt]:
+    due = np.flatnonzero(batch.wants_receipt)
+    kept = (verdicts.COUNTED, verdicts.UNKNOWN_METRIC, verdicts.DUPLICATE)
+    return [
+        (frame_id.to_bytes(8, "little"), outcome in kept)
+        for frame_id, outcome in zip(batch.id[due].tolist(), outcomes[due].tolist(), strict=True)
+    ]

@@ -1,0 +1,135 @@
+"""Decides what one batch changes. It reads what is known, and writes nothing."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyldp.metric import Metric
+from tinyldp_collector.estimators import estimator_for
+from tinyldp_collector.ingest import verdicts
+from tinyldp_collector.ingest.quarantine import Room, end_for_held_ids
+from tinyldp_collector.ingest.rules import Window, grouped, validity
+from tinyldp_collector.ingest.seen import HELD, SeenIds
+from tinyldp_collector.ingest.verdicts import COUNTED, DUPLICATE, UNKNOWN_METRIC
+from tinyldp_collector.store.journal import Changes, Held, IdBlock
+from tinyldp_collector.wire import Batch, Indices
+
+
+class _Timely(NamedTuple):
+    """Reports of one metric and one open period."""
+
+    metric: Metric
+    period: int
+    reports: Indices
+    outputs: NDArray[np.uint8]
+
+
+class Judgement:
+    """A verdict for each of `frames` and `reports`, and the `changes` that follow from them.
+
+    Only the ids of frames that had an effect are remembered. A refused frame is refused again when
+    it comes again, so rubbish takes no memory and cannot shadow a good frame with the same id.
+    """
+
+    def __init__(
+        self, batch: Batch, metrics: Mapping[int, Metric], window: Window, seen: SeenIds, room: Room
+    ) -> None:
+        self._batch = batch
+        self._window = window
+        self._timely: list[_Timely] = []
+        self.changes = Changes()
+        self.reports = np.full(len(batch.reports.frame), UNKNOWN_METRIC, np.uint8)
+
+        every_report = np.arange(len(self.reports))
+        for fingerprint, reports in grouped(batch.reports.fingerprint, every_report):
+            if fingerprint in metrics:
+                self._check(metrics[fingerprint], reports)
+        self.frames = self._frame_verdicts()
+        self._find_duplicates(seen)
+        self._quarantine(room)
+        self._count()
+        self._remember_ids()
+        self._add_up_verdicts()
+
+    def _check(self, metric: Metric, reports: Indices) -> None:
+        batch = self._batch
+        self.reports[reports] = verdicts.INVALID_OUTPUT
+        reports = reports[batch.reports.length[reports] == metric.output_bytes]
+        for period, members in grouped(batch.period[batch.reports.frame[reports]], reports):
+            if verdict := self._window.verdict(metric, period):
+                self.reports[members] = verdict
+            else:
+                outputs = batch.outputs(members, metric.output_bytes)
+                self.reports[members] = validity(metric, outputs)
+                self._timely.append(_Timely(metric, period, members, outputs))
+
+    def _frame_verdicts(self) -> verdicts.Verdicts:
+        batch = self._batch
+        if not batch.in_its_partition.all():
+            self.reports[~batch.in_its_partition[batch.reports.frame]] = verdicts.WRONG_PARTITION
+        frames = np.full(len(batch), verdicts.MALFORMED, np.uint8)
+        np.minimum.at(frames, batch.reports.frame, self.reports)
+        return frames
+
+    def _find_duplicates(self, seen: SeenIds) -> None:
+        batch = self._batch
+        candidates = np.flatnonzero(self.frames <= UNKNOWN_METRIC)
+        for period, frames in grouped(batch.period[candidates], candidates):
+            ids = batch.id[frames]
+            ordered = np.sort(ids)
+            if len(known := seen.among(period, ordered)):
+                self.frames[frames[np.isin(ids, known)]] = DUPLICATE
+            if (ordered[1:] == ordered[:-1]).any():
+                self.frames[np.delete(frames, np.unique(ids, return_index=True)[1])] = DUPLICATE
+        if (duplicate := self.frames == DUPLICATE).any():
+            self.reports[duplicate[batch.reports.frame]] = DUPLICATE
+
+    def _quarantine(self, room: Room) -> None:
+        batch, frame_of = self._batch, self._batch.reports.frame
+        unknown = np.flatnonzero(self.reports == UNKNOWN_METRIC)
+        if not len(unknown):
+            return
+        admitted, turned_away = np.split(unknown, [room.admits(batch.reports.length[unknown])])
+        self.reports[turned_away] = verdicts.QUARANTINE_FULL
+        refused = np.setdiff1d(np.flatnonzero(self.frames == UNKNOWN_METRIC), frame_of[admitted])
+        # A copy of such a frame in this batch must not be told that it was a duplicate.
+        copies = (self.frames == DUPLICATE) & np.isin(batch.id, batch.id[refused])
+        self.frames[refused] = self.frames[copies] = verdicts.QUARANTINE_FULL
+        self.reports[copies[frame_of]] = verdicts.QUARANTINE_FULL
+
+        unexplained = set(np.flatnonzero(self.frames == UNKNOWN_METRIC).tolist())
+        for report, frame in zip(admitted.tolist(), frame_of[admitted].tolist(), strict=True):
+            fingerprint, period = int(batch.reports.fingerprint[report]), int(batch.period[frame])
+            whole_frame = int(frame in unexplained)
+            unexplained.discard(frame)
+            self.changes.held.append(
+                Held(fingerprint, period, self._window.now, whole_frame, batch.output(report))
+            )
+
+    def _count(self) -> None:
+        for metric, period, reports, outputs in self._timely:
+            counted = self.reports[reports] == COUNTED
+            if counted.any():
+                tally = estimator_for(metric).fold(outputs if counted.all() else outputs[counted])
+                start = self._window.start_of(metric, period)
+                self.changes.tallies.append((metric.fingerprint, start, tally))
+
+    def _remember_ids(self) -> None:
+        batch, window = self._batch, self._window
+        ends: dict[int, int] = {}
+        for metric, period, _, _ in self._timely:
+            ends[period] = max(ends.get(period, 0), window.end_for_ids(metric, period))
+        counted = np.flatnonzero(self.frames == COUNTED)
+        for period, frames in grouped(batch.period[counted], counted):
+            self.changes.ids.append(IdBlock(period, ends[period], np.sort(batch.id[frames])))
+        if len(held := batch.id[self.frames == UNKNOWN_METRIC]):
+            self.changes.ids.append(IdBlock(HELD, end_for_held_ids(window.now), np.sort(held)))
+
+    def _add_up_verdicts(self) -> None:
+        frames = verdicts.histogram(self.frames)
+        further_reports = verdicts.histogram(self.reports) - frames
+        frames[verdicts.MALFORMED] += self._batch.unreadable
+        frames[verdicts.OVERSIZED] += self._batch.oversized
+        self.changes.counters = verdicts.counters(frames, further_reports)

@@ -1,0 +1,78 @@
+"""Reports that arrived before their plan: how many may wait, and what they count for later."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tinyldp.metric import Metric
+from tinyldp_collector.estimators import estimator_for
+from tinyldp_collector.ingest import verdicts
+from tinyldp_collector.ingest.rules import Window, round_up, validity
+from tinyldp_collector.store.journal import Changes, Held
+from tinyldp_collector.wire import Indices
+
+MAX_REPORTS = 100_000
+MAX_BYTES = 16 << 20
+MAX_SECONDS = 30 * 86400
+_LONGEST_PERIOD = 366 * 86400
+
+
+@dataclass
+class Room:
+    """How full a fleet's quarantine is. What it holds has had a receipt, so is never pushed out."""
+
+    reports: int
+    size: int
+
+    def admits(self, lengths: Indices) -> int:
+        """How many of the first reports of these lengths fit."""
+        by_size = int(np.searchsorted(np.cumsum(lengths), MAX_BYTES - self.size, side="right"))
+        return max(0, min(by_size, MAX_REPORTS - self.reports))
+
+    def fill(self, held: Iterable[Held]) -> None:
+        for report in held:
+            self.reports += 1
+            self.size += len(report.output)
+
+
+def end_for_held_ids(now: int) -> int:
+    """Without its metric, a frame's period may be as long as any."""
+    return round_up(now + _LONGEST_PERIOD, MAX_SECONDS)
+
+
+def release(metric: Metric, held: Iterable[Held], window: Window) -> Changes:
+    """Judge waiting reports as they would have been on arrival, had `metric` been known."""
+    outcomes: list[tuple[Held, int]] = []
+    timely: dict[int, list[Held]] = defaultdict(list)
+    for report in held:
+        then = replace(window, now=report.arrived)
+        if len(report.output) != metric.output_bytes:
+            outcomes.append((report, verdicts.INVALID_OUTPUT))
+        elif verdict := then.verdict(metric, report.period):
+            outcomes.append((report, verdict))
+        else:
+            timely[then.start_of(metric, report.period)].append(report)
+
+    changes = Changes()
+    for start, reports in timely.items():
+        outputs = np.frombuffer(b"".join(report.output for report in reports), np.uint8)
+        rows = outputs.reshape(-1, metric.output_bytes)
+        found = validity(metric, rows)
+        outcomes += zip(reports, found.tolist(), strict=True)
+        if len(valid := rows[found == verdicts.COUNTED]):
+            changes.tallies.append((metric.fingerprint, start, estimator_for(metric).fold(valid)))
+    changes.counters = _corrections(outcomes)
+    return changes
+
+
+def _corrections(outcomes: Iterable[tuple[Held, int]]) -> Counter[str]:
+    """Move each report from "unknown metric" to its true verdict."""
+    frames: Counter[int] = Counter()
+    further_reports: Counter[int] = Counter()
+    for report, verdict in outcomes:
+        steps = frames if report.whole_frame else further_reports
+        steps[verdicts.UNKNOWN_METRIC] -= 1
+        steps[verdict] += 1
+    return verdicts.counters(frames, further_reports)

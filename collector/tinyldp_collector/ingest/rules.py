@@ -1,0 +1,68 @@
+"""Which reports of a known metric may be counted, and in which period."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyldp.frame import NO_CLOCK
+from tinyldp.metric import Metric
+from tinyldp_collector.estimators import estimator_for
+from tinyldp_collector.ingest import verdicts
+from tinyldp_collector.wire import Indices
+
+GRACE = 3600
+"""Seconds that ids outlive a plan's max_delay, and that a device's clock may be ahead."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """The periods that are open to a frame which arrives at `now`."""
+
+    now: int
+    max_delay: int
+    closed: int
+    """Periods that had ended by this time are closed, whatever `max_delay` says."""
+
+    @property
+    def oldest_end(self) -> int:
+        return max(self.now - self.max_delay - GRACE, self.closed + 1)
+
+    def start_of(self, metric: Metric, period: int) -> int:
+        return (self.now // metric.period if period == NO_CLOCK else period) * metric.period
+
+    def verdict(self, metric: Metric, period: int) -> int:
+        start = self.start_of(metric, period)
+        if start > self.now + GRACE:
+            return verdicts.FUTURE
+        return verdicts.LATE if start + metric.period < self.oldest_end else verdicts.COUNTED
+
+    def end_for_ids(self, metric: Metric, period: int) -> int:
+        """The time from which a counted frame's id ages."""
+        if period != NO_CLOCK:
+            return (period + 1) * metric.period
+        return round_up(self.now, (self.max_delay + GRACE) // 4)
+
+
+def round_up(time: int, step: int) -> int:
+    """Ids that age together share their runs, which keeps lookups few."""
+    return time - time % step + step
+
+
+def validity(metric: Metric, outputs: NDArray[np.uint8]) -> verdicts.Verdicts:
+    valid = estimator_for(metric).valid(outputs)
+    return ~valid * np.uint8(verdicts.INVALID_OUTPUT)
+
+
+def grouped(keys: NDArray[np.integer[Any]], members: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each distinct key with the members that have it, in their order."""
+    if not len(keys):
+        return
+    if keys.min() == keys.max():
+        yield int(keys[0]), members
+        return
+    order = np.argsort(keys, kind="stable")
+    distinct, firsts = np.unique(keys[order], return_index=True)
+    yield from zip(distinct.tolist(), np.split(members[order], firsts[1:]), strict=True)

@@ -1,0 +1,66 @@
+"""The ids of counted frames, in memory: eight bytes each, in a few sorted runs for each period."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyldp.frame import PARTITIONS
+from tinyldp_collector.store.journal import IdBlock
+
+Ids = NDArray[np.uint64]
+
+HELD = -1
+"""Stands for the period number of quarantined frames, whose own cannot be interpreted yet."""
+
+# Each run is this many times longer than the next: fewer runs to search, but more merging.
+_GROWTH = 8
+# Longer runs are left alone, which bounds a merge's pause and the memory that it borrows.
+_LONGEST_MERGE = 1 << 26
+
+
+class SeenIds:
+    """An exact set. Unlike a hash table it has no slack, and no ids that are slow to look up."""
+
+    def __init__(self, blocks: Iterable[IdBlock], partitions: frozenset[int]) -> None:
+        self._runs: dict[int, dict[int, list[Ids]]] = {}  # by period number, then by its end
+        ours = np.isin(np.arange(PARTITIONS), list(partitions))
+        # A bytearray grows in place, so loading needs no second copy of all the ids.
+        loaded: dict[tuple[int, int], bytearray] = {}
+        for period, ends, ids in blocks:
+            kept = ids if ours.all() else ids[ours[ids % PARTITIONS]]
+            loaded.setdefault((period, ends), bytearray()).extend(kept.astype(np.uint64).data)
+        for (period, ends), raw in loaded.items():
+            ids = np.frombuffer(raw, np.uint64)
+            ids.sort()
+            self.add(IdBlock(period, ends, ids))
+
+    def add(self, block: IdBlock) -> None:
+        """Remember ids, which must be sorted."""
+        if not len(block.ids):
+            return
+        runs = self._runs.setdefault(block.period, {}).setdefault(block.ends, [])
+        runs.append(block.ids)
+        while len(runs) > 1 and len(runs[-2]) < min(_GROWTH * len(runs[-1]), _LONGEST_MERGE):
+            runs[-2:] = [np.concatenate(runs[-2:])]
+            runs[-1].sort(kind="stable")  # finds the two sorted halves, and merges them
+
+    def among(self, period: int, ids: Ids) -> Ids:
+        """Those of `ids` that have been seen. Sorted ids are the quickest to look up."""
+        runs = self._runs_of(period) + self._runs_of(HELD)
+        found = [ids[run.take(run.searchsorted(ids), mode="clip") == ids] for run in runs]
+        return np.concatenate([ids[:0], *found])
+
+    def forget(self, ended_before: int) -> int:
+        """Drop old ids. Returns the latest end among them, or 0."""
+        all_ends = (ends for by_end in self._runs.values() for ends in by_end)
+        latest = max((ends for ends in all_ends if ends < ended_before), default=0)
+        kept = (
+            (period, {ends: runs for ends, runs in by_end.items() if ends >= ended_before})
+            for period, by_end in self._runs.items()
+        )
+        self._runs = {period: by_end for period, by_end in kept if by_end}
+        return latest
+
+    def _runs_of(self, period: int) -> list[Ids]:
+        return [run for runs in self._runs.get(period, {}).values() for run in runs]

@@ -1,0 +1,67 @@
+"""What can become of a report or a frame, and how to explain a refusal."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyldp.frame import MAX_MESSAGE_BYTES
+from tinyldp_collector.store import status
+
+Verdicts = NDArray[np.uint8]
+
+# A frame's verdict is the least of its reports', so the order matters.
+(
+    COUNTED,
+    UNKNOWN_METRIC,
+    QUARANTINE_FULL,
+    LATE,
+    FUTURE,
+    INVALID_OUTPUT,
+    WRONG_PARTITION,
+    MALFORMED,
+    OVERSIZED,
+    DUPLICATE,
+) = range(10)
+
+REASONS = {
+    UNKNOWN_METRIC: "unknown_metric",
+    QUARANTINE_FULL: "quarantine_full",
+    LATE: "late",
+    FUTURE: "future",
+    INVALID_OUTPUT: "invalid_output",
+    WRONG_PARTITION: "wrong_partition",
+    MALFORMED: "malformed",
+    OVERSIZED: "oversized",
+}
+
+LIKELY_CAUSES = {
+    "unknown_metric": (
+        "the device's plan differs from every plan that this store has seen (labels, their order, "
+        "epsilon, range or period); the reports wait in quarantine until it is registered"
+    ),
+    "quarantine_full": "the metric is unknown and the quarantine is full; register its plan",
+    "late": "the period is older than max_delay allows, or was pruned; or a clock is wrong",
+    "future": "the period has not begun; the device's clock is ahead, or this machine's is behind",
+    "invalid_output": "the metric's mechanism cannot give this output; a client is faulty or lying",
+    "wrong_partition": "the topic's partition is not the one that the frame's id selects",
+    "malformed": "this is not a frame or bundle of wire version 1; who else uses the topic?",
+    "oversized": f"a message is longer than {MAX_MESSAGE_BYTES:,} bytes; send smaller bundles",
+}
+
+
+def histogram(verdicts: Verdicts) -> Counter[int]:
+    """How many there are of each verdict."""
+    others = np.bincount(verdicts[verdicts != COUNTED]).tolist()
+    return +Counter({**dict(enumerate(others)), COUNTED: len(verdicts) - sum(others)})
+
+
+def counters(frames: Mapping[int, int], reports: Mapping[int, int]) -> Counter[str]:
+    """Steps for the store's counters, given numbers of frames and of further reports by verdict."""
+    steps = Counter({status.ACCEPTED: frames.get(COUNTED, 0)})
+    steps[status.DUPLICATE] = frames.get(DUPLICATE, 0)
+    for verdict, reason in REASONS.items():
+        steps[status.REFUSED + reason] = frames.get(verdict, 0)
+        steps[status.SKIPPED + reason] = reports.get(verdict, 0)
+    return steps

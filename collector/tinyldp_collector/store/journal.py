@@ -1,0 +1,167 @@
+"""The writing side of the store: append a batch's effects, and later tidy what was appended."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyldp_collector.store import blobs
+from tinyldp_collector.store.database import Database, Row
+from tinyldp_collector.tally import Tally
+
+_ID = np.dtype("<u8")
+# Spelt out, since a database uses the partial index only for these very words.
+_SMALL_BLOCK = "size < 4096"
+_IDS_PER_BLOCK = 1 << 16
+
+
+class IdBlock(NamedTuple):
+    """Ids of frames with one period number, to be remembered until well after `ends`."""
+
+    period: int
+    ends: int
+    ids: NDArray[np.uint64]
+
+
+class Held(NamedTuple):
+    """A report in quarantine."""
+
+    fingerprint: int
+    period: int
+    arrived: int
+    whole_frame: int
+    output: bytes
+
+
+@dataclass
+class Changes:
+    """What one transaction adds. Tallies are by fingerprint and period start."""
+
+    tallies: list[tuple[int, int, Tally]] = field(default_factory=list)
+    ids: list[IdBlock] = field(default_factory=list)
+    held: list[Held] = field(default_factory=list)
+    counters: Counter[str] = field(default_factory=Counter)
+
+
+class Journal:
+    """One writer's access to one fleet. Call its methods inside a transaction.
+
+    A commit appends a block of ids and a sparse tally, so it costs the same however much is there.
+    """
+
+    def __init__(self, database: Database, fleet: str, partitions: Iterable[int]) -> None:
+        self._database = database
+        self._fleet = fleet
+        self._partitions = sum(1 << partition for partition in partitions)
+        self._writer = secrets.randbits(63)
+
+    def append(self, changes: Changes, now: int) -> None:
+        fleet, writer, insert = self._fleet, self._writer, self._database.insert
+        tallies = [
+            (fleet, fingerprint, start, writer, 1, *blobs.to_columns(tally))
+            for fingerprint, start, tally in changes.tallies
+        ]
+        insert("tallies", tallies)
+        for block in changes.ids:
+            self._write_ids(block, self._partitions)
+        insert("quarantine", [(fleet, *report) for report in changes.held])
+        insert(
+            "counters",
+            [
+                (fleet, writer, name, step, 1, now)
+                for name, step in changes.counters.items()
+                if step
+            ],
+            "ON CONFLICT (fleet, writer, name) DO UPDATE SET changed = excluded.changed,"
+            " value = counters.value + excluded.value, changes = counters.changes + 1",
+        )
+
+    def ids(self) -> Iterator[IdBlock]:
+        """Every block that may hold ids of this writer's partitions."""
+        rows = self._database.stream(
+            "SELECT period, ends, ids FROM frame_ids WHERE fleet = ? AND partitions & ? != 0",
+            *(self._fleet, self._partitions),
+        )
+        return (IdBlock(period, ends, np.frombuffer(ids, _ID)) for period, ends, ids in rows)
+
+    def limits(self) -> tuple[int, int]:
+        """The longest `max_delay`, and the time by which a period must not have ended."""
+        ((max_delay, *floors),) = self._run(
+            "SELECT max_delay, forgotten, pruned FROM fleets WHERE fleet = ?"
+        )
+        return max_delay, max(floors)
+
+    def quarantine_size(self) -> tuple[int, int]:
+        """In reports, and in bytes of output."""
+        ((reports, size),) = self._run(
+            "SELECT count(*), sum(length(output)) FROM quarantine WHERE fleet = ?"
+        )
+        return reports, size or 0
+
+    def take_from_quarantine(self, fingerprint: int) -> list[Held]:
+        rows = self._run(
+            "DELETE FROM quarantine WHERE fleet = ? AND fingerprint = ?"
+            " RETURNING fingerprint, period, arrived, whole_frame, output",
+            fingerprint,
+        )
+        return [Held(*row) for row in rows]
+
+    def expire_quarantine(self, arrived_before: int) -> None:
+        self._run("DELETE FROM quarantine WHERE fleet = ? AND arrived < ?", arrived_before)
+
+    def forget_ids(self, ended_before: int) -> None:
+        """Record how far ids are gone, so that no longer delay or earlier clock readmits them."""
+        gone = self._run(
+            "DELETE FROM frame_ids WHERE fleet = ? AND ends < ? RETURNING ends", ended_before
+        )
+        if gone:
+            (latest,) = max(gone)
+            self._database.run(
+                "UPDATE fleets SET forgotten = ? WHERE fleet = ? AND forgotten < ?",
+                *(latest, self._fleet, latest),
+            )
+
+    def compact(self) -> None:
+        """Join the small rows that commits appended, those of writers that died included."""
+        for key in self._run(
+            "SELECT DISTINCT fingerprint, period_start, writer FROM tallies"
+            " WHERE fleet = ? AND loose = 1"
+        ):
+            self._join_tallies(key)
+        for key in self._run(
+            f"SELECT period, ends, partitions FROM frame_ids WHERE fleet = ? AND {_SMALL_BLOCK}"
+            " GROUP BY period, ends, partitions HAVING count(*) > 1"
+        ):
+            self._join_ids(*key)
+
+    def _join_tallies(self, key: Row) -> None:
+        rows = self._run(
+            "DELETE FROM tallies WHERE fleet = ? AND fingerprint = ? AND period_start = ?"
+            f" AND writer = ? RETURNING {blobs.COLUMNS}",
+            *key,
+        )
+        joined = blobs.to_columns(blobs.total(rows))
+        self._database.insert("tallies", [(self._fleet, *key, 0, *joined)])
+
+    def _join_ids(self, period: int, ends: int, partitions: int) -> None:
+        rows = self._run(
+            "DELETE FROM frame_ids WHERE fleet = ? AND period = ? AND ends = ? AND partitions = ?"
+            f" AND {_SMALL_BLOCK} RETURNING ids",
+            *(period, ends, partitions),
+        )
+        ids = np.frombuffer(b"".join(ids for (ids,) in rows), _ID)
+        self._write_ids(IdBlock(period, ends, ids), partitions)
+
+    def _write_ids(self, block: IdBlock, partitions: int) -> None:
+        ids = block.ids.astype(_ID, copy=False)
+        pieces = (ids[at : at + _IDS_PER_BLOCK] for at in range(0, len(ids), _IDS_PER_BLOCK))
+        key = (self._fleet, block.period, block.ends, partitions)
+        self._database.insert("frame_ids", [(*key, len(ids), ids.tobytes()) for ids in pieces])
+
+    def _run(self, sql: str, *parameters: object) -> list[Row]:
+        """Run a statement whose first parameter is the fleet."""
+        return self._database.run(sql, self._fleet, *parameters)
