@@ -1,0 +1,191 @@
+"""Flash, RAM, stack and instructions of the C library on microcontrollers, all under emulation.
+
+python benchmarks/footprint.py
+"""
+
+import json
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import unicorn
+from elftools.elf.elffile import ELFFile
+from unicorn import arm_const, riscv_const
+
+from tinyldp.cpython.plan_file import parse_plan
+from tinyldp_collector.generate import c
+
+HERE = Path(__file__).resolve().parent
+NATIVE = HERE.parent / "native"
+PLAN = f"""
+fleet = "footprint"
+period = "1d"
+budget = {{ per_period = 1000 }}
+[metrics]
+door = {{ kind = "flag", epsilon = 1 }}
+emoji = {{ kind = "category", epsilon = 4, values = {json.dumps([*map(str, range(2600))])} }}
+temperature = {{ kind = "number", epsilon = 2, range = [15, 30] }}
+humidity = {{ kind = "number", epsilon = 2, range = [0, 100], mechanism = "laplace" }}
+"""
+COMPILERS = {
+    "Cortex-M0": "arm-none-eabi-gcc -mcpu=cortex-m0 -mthumb",
+    "Cortex-M4": "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb",
+    "RV32IMAC": "riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32",
+    "AVR": "avr-gcc -mmcu=atmega1284p",
+}
+FLAGS = "-std=c99 -Os -ffreestanding -ffunction-sections -fdata-sections"
+BASE = ["tinyldp_open", "tinyldp_report", "metric_door", "metric_emoji", "metric_temperature"]
+EXTRAS = {
+    "provision and recover": ["tinyldp_provision", "tinyldp_recover", "fleet_plan"],
+    "Laplace": ["metric_humidity"],
+    "outbox": [f"tinyldp_outbox_{verb}" for verb in ("open", "put", "next", "remove", "receipt")],
+    "schedule": ["tinyldp_schedule_start", "tinyldp_observe", "tinyldp_tick"],
+}
+_STEPS = ["step_provision", "step_open", "step_others", "step_emoji"]
+_REPORTS = 15  # Enough to turn a page of the probe's flash.
+
+
+@dataclass(frozen=True)
+class Run:
+    """The deepest stack of any step, and what an emoji report costs."""
+
+    stack: int
+    report: int  # The most instructions outside the save to flash. On AVR, mean cycles with it.
+    first_report: int | None = None  # After a boot, when thresholds are derived.
+
+
+class Build:
+    """The library and the plan above, compiled for one target."""
+
+    def __init__(self, target: str, directory: Path) -> None:
+        self.target = target
+        self._directory = directory
+        self._compile = [*COMPILERS[target].split(), *FLAGS.split(), "-I.", f"-I{NATIVE}/include"]
+        _, plan_source = c.write(parse_plan(PLAN), directory)
+        self._run(*self._compile, "-c", plan_source, *sorted(NATIVE.glob("src/*.c")))
+        self._objects = sorted(directory.glob("*.o"))
+
+    def flash(self, roots: list[str]) -> int:
+        """Bytes of all that these symbols need: code, constants and the compiler's helpers."""
+        with self._link(roots).open("rb") as file:
+            sections = ELFFile(file).iter_sections("SHT_PROGBITS")
+            return sum(section["sh_size"] for section in sections if section["sh_flags"] & 2)
+
+    def symbols(self, roots: list[str], *sources: Path) -> dict[str, int]:
+        """The size of everything that is linked for these symbols."""
+        with self._link(roots, *sources).open("rb") as file:
+            return {name: symbol["st_size"] for name, symbol in _symbols(ELFFile(file)).items()}
+
+    def ram(self) -> tuple[int, int]:
+        """Bytes for the device, and for each metric. AVR keeps a metric's constants in RAM too."""
+        sizes = self.symbols(_STEPS, HERE / "firmware/probe.c")
+        constants = sizes["metric_emoji"] if self.target == "AVR" else 0
+        return sizes["device"], sizes["randomizer_emoji"] + constants
+
+    def run(self) -> Run:
+        probe = HERE / "firmware/probe.c"
+        if self.target != "AVR":
+            return _Emulator(self._link(_STEPS, probe)).measure()
+        sources = [probe, HERE / "firmware/avr_main.c", *self._objects]
+        self._run(*self._compile, "-Wl,--gc-sections", *sources, "-o", "avr.elf")
+        printed = self._run("simavr", "-m", "atmega1284p", "-f", "16000000", "avr.elf")
+        stack, cycles = re.findall(r"(\d+) (\d+)\.", printed)[-1]
+        return Run(int(stack), int(cycles))
+
+    def _link(self, roots: list[str], *sources: Path) -> Path:
+        keep = [f"-Wl,--gc-sections,-e,{roots[0]}", *(f"-Wl,-u,{root}" for root in roots)]
+        self._run(*self._compile, "-nostdlib", *keep, *sources, *self._objects, "-lgcc", "-oa.elf")
+        return self._directory / "a.elf"
+
+    def _run(self, *command: str | Path) -> str:
+        done = subprocess.run(command, cwd=self._directory, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        return done.stdout + done.stderr
+
+
+def _symbols(elf: Any) -> dict[str, Any]:
+    return {symbol.name: symbol for symbol in elf.get_section_by_name(".symtab").iter_symbols()}
+
+
+class _Emulator:
+    """Calls the probe's steps under Unicorn, watching every instruction."""
+
+    RETURN, STACK = 0xF0000, 0x100000
+
+    def __init__(self, program: Path) -> None:
+        with program.open("rb") as file:
+            elf: Any = ELFFile(file)
+            self._addresses = {name: symbol["st_value"] for name, symbol in _symbols(elf).items()}
+            if elf["e_machine"] == "EM_ARM":
+                mode = unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS
+                self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, mode)
+                self._sp, self._link = arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_LR
+                self._result = arm_const.UC_ARM_REG_R0
+            else:
+                self._cpu = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+                self._sp, self._link = riscv_const.UC_RISCV_REG_SP, riscv_const.UC_RISCV_REG_RA
+                self._result = riscv_const.UC_RISCV_REG_A0
+                pointer = self._addresses["__global_pointer$"]
+                self._cpu.reg_write(riscv_const.UC_RISCV_REG_GP, pointer)
+            self._cpu.mem_map(0, self.STACK)
+            for segment in elf.iter_segments("PT_LOAD"):
+                self._cpu.mem_write(segment["p_vaddr"], segment.data())
+        self._cpu.hook_add(unicorn.UC_HOOK_CODE, self._watch)
+        self._lowest = self.STACK
+        self._count = 0
+        self._save_returns_to: int | None = None
+
+    def measure(self) -> Run:
+        *_, first_report = [self._call(step) for step in _STEPS]
+        report = max(self._call("step_emoji") for _ in range(_REPORTS))
+        return Run(self.STACK - self._lowest, report, first_report)
+
+    def _call(self, step: str) -> int:
+        address = self._addresses[step]
+        self._count = 0
+        self._cpu.reg_write(self._sp, self.STACK)
+        self._cpu.reg_write(self._link, self.RETURN | address & 1)
+        self._cpu.emu_start(address, self.RETURN)
+        if self._cpu.reg_read(self._result) & 0xFF:
+            raise RuntimeError(f"{step} failed")
+        return self._count
+
+    def _watch(self, cpu: Any, address: int, *_: object) -> None:
+        self._lowest = min(self._lowest, cpu.reg_read(self._sp))
+        if address == self._addresses["tinyldp_journal_save"] & ~1:
+            self._save_returns_to = cpu.reg_read(self._link) & ~1
+        elif address == self._save_returns_to:
+            self._save_returns_to = None
+        self._count += self._save_returns_to is None
+
+
+def _column(target: str) -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as directory:
+        build = Build(target, Path(directory))
+        base, (device, metric), run = build.flash(BASE), build.ram(), build.run()
+        extras = {name: build.flash(BASE + roots) - base for name, roots in EXTRAS.items()}
+        return {
+            "Flash: flag, category and number": f"{base:,}",
+            "Flash: a flag alone": f"{build.flash(BASE[:3]):,}",
+            **{f"Flash, added by {name}": f"{size:,}" for name, size in extras.items()},
+            "RAM: the device": f"{device}",
+            "RAM: each metric": f"{metric}",
+            "Stack": f"{run.stack}",
+            "Instructions: an emoji report": f"{run.report:,}{' cycles' * (target == 'AVR')}",
+            "The first after a boot": f"{run.first_report:,}" if run.first_report else "",
+        }
+
+
+def main() -> None:
+    columns = [_column(target) for target in COMPILERS]
+    print("| | " + " | ".join(COMPILERS) + " |\n|---|" + "--:|" * len(columns))
+    for row in columns[0]:
+        print(f"| {row} | " + " | ".join(column[row] for column in columns) + " |")
+
+
+if __name__ == "__main__":
+    main()
