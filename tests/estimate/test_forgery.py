@@ -57,9 +57,8 @@ def test_random_bytes_in_place_of_a_mechanism_are_noticed():
 
 def test_a_mean_beyond_the_range_is_noticed_though_no_single_output_is():
     metric = METRICS["distribution"]
-    estimator, counts = estimator_for(metric), np.zeros(256 + metric.width, np.int64)
-    counts[:], counts[-100:] = 100, 450
-    estimate = estimator.estimate([Tally.of_dense(int(counts.sum()), counts)])
+    forged = Tally.of_cells(256 + np.arange(4000) % metric.width)
+    estimate = estimator_for(metric).estimate([tally_of(metric, np.full(30_000, 10), 0), forged])
     assert "outside the metric's range" in estimate.warnings[0]
 
 

@@ -2,7 +2,6 @@
 
 import json
 from hashlib import sha256
-from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +18,7 @@ def plan_text(name="m", fleet="lab", period="1d", budget="per_period = 16.0", **
 
 
 def metric_of(**keys):
-    return parse_plan(plan_text(**keys), Path()).metric("m")
+    return parse_plan(plan_text(**keys)).metric("m")
 
 
 def labels(count):

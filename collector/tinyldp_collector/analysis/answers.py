@@ -51,7 +51,7 @@ class Answers:
         fleet: str | None = None,
         version: str | None = None,
     ) -> Estimate:
-        """Estimate a metric from the periods that start from `since` and before `until`.
+        """Estimate a metric from the periods that overlap the time from `since` up to `until`.
 
         `per_period` adds the trend. `value` asks for one row, or for text any string's share;
         `group` for one group of a split metric; `round` for one round of a vector. `fleet` is
@@ -79,7 +79,8 @@ class Answers:
         """`group` minus the group `versus`, or one time range minus the `versus_` range.
 
         The intervals include sampling variance. Where the earlier range has no end, or the later
-        no start, they meet. The other arguments are those of `estimate`.
+        no start, they meet; a period in which they meet goes to the later. The other arguments are
+        those of `estimate`.
         """
         span, other = Span.of(since, until), Span.of(versus_since, versus_until)
         if (versus is None) == (other == (None, None)):
@@ -89,6 +90,7 @@ class Answers:
         if versus is not None:
             return question.versus_group(self._read(metrics, span), span, versus)
         span, other = span.meeting(other)
+        other = other.ending_before(span, max(each.period for each in metrics))
         return question.versus_time(
             self._read(metrics, span), span, self._read(metrics, other), other
         )

@@ -43,13 +43,19 @@ class Span(NamedTuple):
         return self, baseline
 
     def closed_around(self, versions: Sequence[Version]) -> Span:
-        """The span with each open end moved to the first or last period that has reports."""
-        spans = [(at, at + each.metric.period) for each in versions for at in each.tallies]
-        first = min((start for start, _ in spans), default=None)
-        last = max((end for _, end in spans), default=None)
+        """The span made to hold the whole of each period with reports, which closes open ends."""
+        starts = [self.since, *(start for each in versions for start in each.tallies)]
+        ends = [self.until, *(at + each.metric.period for each in versions for at in each.tallies)]
         return Span(
-            first if self.since is None else self.since, last if self.until is None else self.until
+            min((start for start in starts if start is not None), default=None),
+            max((end for end in ends if end is not None), default=None),
         )
+
+    def ending_before(self, later: Span, period: int) -> Span:
+        """The span, less the period that it would share with `later` only because they meet."""
+        if self.until is None or self.until != later.since:
+            return self
+        return Span(self.since, self.until - self.until % period)
 
 
 def seconds(moment: Moment | None) -> int | None:

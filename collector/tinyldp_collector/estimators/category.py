@@ -44,7 +44,8 @@ class CategoryEstimator(SplitEstimator):
     def answer(self, periods: Sequence[Tally], query: Query) -> Estimate:
         fit = self._fit(periods)
         warnings = self._check_counts(fit) or self._check_total(fit)
-        return self.assemble(fit.reports, fit.sizes, partial(self._rows, fit), warnings)
+        reports = sum(period.reports for period in periods)
+        return self.assemble(reports, fit.sizes, partial(self._rows, fit), warnings)
 
     def group_covariance(
         self, periods: Sequence[Tally], first: str, second: str

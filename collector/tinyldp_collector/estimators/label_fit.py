@@ -23,7 +23,7 @@ class LabelFit:
     def __init__(self, sets: OwnSets, labels: int, tally: Tally) -> None:
         self.sets = sets
         self.labels = labels
-        self.reports = tally.reports
+        self.reports: float = tally.reports
         self.counts = tally.dense(sets.space.points)
         self.set_counts = sets.space.sums(self.counts)
         self.joint = (self.set_counts[: sets.inputs] / self.reports - sets.false_hit) / sets.gap

@@ -128,11 +128,12 @@ class NumberEstimator(SplitEstimator):
 
     def _mean_escapes(self, frequencies: Floats, reports: int) -> bool:
         channel = self.channel
-        share = channel.size(frequencies, reports).share
-        excess = abs(float(frequencies @ channel.level_scores)) - channel.half * share
-        # The score behind `excess` lies within this span, whatever the readings are.
-        span = 2 * float(channel.level_scores[-1]) + channel.half / channel.heads
-        return excess > tolerance(span**2 / 4, 0, reports)
+        total = float(frequencies @ channel.level_scores)
+        excess = abs(total) - channel.half * channel.size(frequencies, reports).share
+        # `excess` is a constant plus the mean of these scores, and of 0 outside the block.
+        scores = math.copysign(1, total) * channel.level_scores - channel.half / channel.heads
+        variance = max(float(frequencies @ scores**2 - (frequencies @ scores) ** 2), 0)
+        return excess > tolerance(variance, float(np.ptp(np.append(scores, 0))), reports)
 
 
 ESTIMATOR = NumberEstimator

@@ -6,21 +6,34 @@ any one other label's with probability `false_hit`, so the count in a set is lin
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tinyldp_collector.estimators.base import coin
-from tinyldp_collector.estimators.geometry import ProjectiveSpace, projective_space
+from tinyldp_collector.estimators.geometry import projective_space
 from tinyldp_collector.tally import Floats, Integers
 
 if TYPE_CHECKING:
     from tinyldp.plan import Metric
 
 
+class Space(Protocol):
+    """Cells, and the set of them that each input owns. `ProjectiveSpace` explains the members."""
+
+    points: int
+    set_size: int
+    overlap: int
+
+    def is_output(self, outputs: NDArray[np.integer[Any]], /) -> NDArray[np.bool_]: ...
+    def point_of(self, outputs: NDArray[np.integer[Any]], /) -> NDArray[np.integer[Any]]: ...
+    def sums(self, weights: NDArray[Any], /) -> Floats: ...
+    def shared_sums(self, weights: Floats, first: Integers, second: Integers, /) -> Floats: ...
+
+
 class Singletons:
-    """Randomized response, with the interface of `ProjectiveSpace`: each input owns one cell."""
+    """Randomized response: each input owns one cell."""
 
     set_size = 1
     overlap = 0
@@ -44,14 +57,16 @@ class Singletons:
 class OwnSets:
     """The sets of a flag or category, and the probabilities that its device's coin gives them."""
 
-    def __init__(self, metric: Metric) -> None:
+    def __init__(
+        self, metric: Metric, space: Space | None = None, heads: float | None = None
+    ) -> None:
         self.inputs: int = metric.groups * metric.labels + metric.optional
-        self.space: ProjectiveSpace | Singletons = (
+        self.space: Space = space or (
             projective_space(metric.prime, metric.digits)
             if metric.mechanism == "projective"
             else Singletons(self.inputs)
         )
-        heads = coin(metric)
+        heads = coin(metric) if heads is None else heads
         self.floor = (1 - heads) / self.space.points
         """The probability of a cell outside the input's set."""
         self.boost = heads / self.space.set_size
@@ -62,7 +77,7 @@ class OwnSets:
         self.variance_at_zero = self.false_hit * (1 - self.false_hit) / self.gap**2
         self.variance_slope = (1 - self.hit - self.false_hit) / self.gap
 
-    def variance(self, shares: Floats, reports: int) -> Floats:
+    def variance(self, shares: Floats, reports: float) -> Floats:
         """The noise that one report adds to the estimate of each share.
 
         It allows for two more reports of the label than were seen, or a label that a small fleet

@@ -16,7 +16,7 @@ FALSE_ALARM = 1e-7
 
 
 def out_of_bounds(
-    counts: NDArray[Any], reports: int, lowest: ArrayLike, highest: ArrayLike
+    counts: NDArray[Any], reports: float, lowest: ArrayLike, highest: ArrayLike
 ) -> NDArray[np.bool_]:
     """Which counts are too far out, if each report adds 1 with a chance between the bounds."""
     seen = np.clip(counts / reports, 1e-300, 1 - 1e-16)
@@ -25,10 +25,13 @@ def out_of_bounds(
     return np.asarray(reports * divergence > math.log(2 * counts.size / FALSE_ALARM))
 
 
-def tolerance(variance: float, span: float, reports: int) -> float:
-    """How far from its expectation the mean of independent scores within `span` can fall."""
-    surprise = math.log(2 / FALSE_ALARM) / reports
-    return math.sqrt(2 * variance * surprise) + 2 * span * surprise / 3
+def tolerance(variance: float, span: float, reports: float) -> float:
+    """How far from its expectation the mean of independent scores within `span` can fall.
+
+    The variance may be the one observed (Maurer and Pontil's form of the bound).
+    """
+    surprise = math.log(4 / FALSE_ALARM) / max(reports - 1, 1)
+    return math.sqrt(2 * variance * surprise) + 7 * span * surprise / 3
 
 
 def forgery_warning(finding: str) -> str:
