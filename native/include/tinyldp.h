@@ -2,9 +2,13 @@
 #ifndef TINYLDP_H
 #define TINYLDP_H
 
-#include "tinyldp/frame.h"
-#include "tinyldp/generator.h"
-#include "tinyldp/metric.h"
-#include "tinyldp/status.h"
+#include "tinyldp/choice.h"
+#include "tinyldp/device.h"
+#include "tinyldp/labels.h"
+#include "tinyldp/memoized.h"
+#include "tinyldp/outbox.h"
+#include "tinyldp/schedule.h"
+#include "tinyldp/text.h"
+#include "tinyldp/topic.h"
 
 #endif
