@@ -8,13 +8,15 @@ static uint32_t rotate(uint32_t word, unsigned bits) {
     return word << bits | word >> (32 - bits);
 }
 
-static inline void quarter_round(uint32_t *x, unsigned i, unsigned j, unsigned k, unsigned l) {
-    uint32_t a = x[i], b = x[j], c = x[k], d = x[l];
+/* The block is four rows of four. A slant of 0 stirs a column, and a slant of 1 a diagonal. */
+static void quarter_round(uint32_t *x, unsigned i, unsigned slant) {
+    const unsigned j = (i + slant) % 4, k = (j + slant) % 4, l = (k + slant) % 4;
+    uint32_t a = x[i], b = x[4 + j], c = x[8 + k], d = x[12 + l];
     a += b, d = rotate(d ^ a, 16);
     c += d, b = rotate(b ^ c, 12);
     a += b, d = rotate(d ^ a, 8);
     c += d, b = rotate(b ^ c, 7);
-    x[i] = a, x[j] = b, x[k] = c, x[l] = d;
+    x[i] = a, x[4 + j] = b, x[8 + k] = c, x[12 + l] = d;
 }
 
 void tinyldp_chacha20_block(const uint32_t state[restrict 16], uint32_t block[restrict 16]) {
@@ -22,14 +24,9 @@ void tinyldp_chacha20_block(const uint32_t state[restrict 16], uint32_t block[re
         block[i] = state[i];
     }
     for (unsigned double_round = 0; double_round < 10; double_round++) {
-        quarter_round(block, 0, 4, 8, 12);
-        quarter_round(block, 1, 5, 9, 13);
-        quarter_round(block, 2, 6, 10, 14);
-        quarter_round(block, 3, 7, 11, 15);
-        quarter_round(block, 0, 5, 10, 15);
-        quarter_round(block, 1, 6, 11, 12);
-        quarter_round(block, 2, 7, 8, 13);
-        quarter_round(block, 3, 4, 9, 14);
+        for (unsigned step = 0; step < 8; step++) {
+            quarter_round(block, step % 4, step / 4);
+        }
     }
     for (unsigned i = 0; i < BLOCK_WORDS; i++) {
         block[i] += state[i];
@@ -38,17 +35,17 @@ void tinyldp_chacha20_block(const uint32_t state[restrict 16], uint32_t block[re
 
 /* A key makes one block, so the counter and the nonce stay zero. */
 static void refill(tinyldp_generator *generator) {
-    static const uint32_t keyless[BLOCK_WORDS] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574};
+    static const uint32_t constants[KEY_START] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574};
     uint32_t state[BLOCK_WORDS];
-    for (unsigned i = 0; i < BLOCK_WORDS; i++) {
-        state[i] = i - KEY_START < KEY_WORDS ? generator->block[i - KEY_START] : keyless[i];
+    for (unsigned i = 0; i < 4; i++) {
+        state[i] = constants[i];
+        state[KEY_START + i] = generator->block[i];
+        state[KEY_START + 4 + i] = generator->block[4 + i];
+        state[KEY_START + KEY_WORDS + i] = 0;
     }
     tinyldp_chacha20_block(state, generator->block);
     generator->next_word = KEY_WORDS;
-    volatile uint32_t *old_key = state + KEY_START;
-    for (unsigned i = 0; i < KEY_WORDS; i++) {
-        old_key[i] = 0;
-    }
+    tinyldp_wipe(state + KEY_START, TINYLDP_SEED_BYTES);
 }
 
 static uint64_t draw(tinyldp_generator *generator) {

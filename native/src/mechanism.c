@@ -40,3 +40,17 @@ uint32_t tinyldp_draw_window(tinyldp_generator *generator, uint64_t threshold, u
     const uint32_t heads = tinyldp_coin(generator, threshold);
     return tinyldp_select(heads & place->known, own, any);
 }
+
+void tinyldp_prepare_coin(tinyldp_randomizer *randomizer, uint32_t own, uint32_t outputs) {
+    randomizer->own = own;
+    randomizer->outputs = outputs;
+    randomizer->thresholds[0] = tinyldp_own_set_threshold(
+        tinyldp_decay(randomizer->metric->epsilon_micros, 0), own, outputs);
+}
+
+void tinyldp_report_window(const tinyldp_randomizer *randomizer, const tinyldp_place *place,
+                           tinyldp_generator *generator, uint8_t *output) {
+    const uint32_t drawn = tinyldp_draw_window(generator, randomizer->thresholds[0],
+                                               randomizer->outputs, randomizer->own, place);
+    tinyldp_store(output, drawn, (size_t)randomizer->metric->output_bytes);
+}

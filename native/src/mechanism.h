@@ -23,6 +23,13 @@ typedef struct tinyldp_place {
 uint32_t tinyldp_draw_window(tinyldp_generator *generator, uint64_t threshold, uint32_t outputs,
                              uint32_t width, const tinyldp_place *place);
 
+/* Sets randomizer->outputs, ->own and the one coin's threshold, which is thresholds[0]. */
+void tinyldp_prepare_coin(tinyldp_randomizer *randomizer, uint32_t own, uint32_t outputs);
+
+/* Writes the output of tinyldp_draw_window, for a randomizer that was prepared so. */
+void tinyldp_report_window(const tinyldp_randomizer *randomizer, const tinyldp_place *place,
+                           tinyldp_generator *generator, uint8_t *output);
+
 /* How many places there are: a `block` for each group, then `none_width` if optional. */
 uint32_t tinyldp_places(const tinyldp_metric *metric, uint32_t block, uint32_t none_width);
 
@@ -44,9 +51,8 @@ uint32_t tinyldp_position(const tinyldp_randomizer *randomizer, const tinyldp_in
 uint32_t tinyldp_level(const tinyldp_randomizer *randomizer, const tinyldp_input *input,
                        tinyldp_generator *generator);
 
-/* Checks the prime and the digits, and sets the reciprocal and thresholds[0].
- * Returns the number of outputs, or 0 if the sizes are bad. */
-uint32_t tinyldp_prepare_projective(tinyldp_randomizer *randomizer);
+/* Checks the prime and the digits, and prepares the reciprocal and the coin. */
+bool tinyldp_prepare_projective(tinyldp_randomizer *randomizer);
 
 /* The one-coin draw, for the input whose point has the index place->start. */
 uint32_t tinyldp_draw_projective(const tinyldp_randomizer *randomizer, tinyldp_generator *generator,

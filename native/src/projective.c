@@ -2,29 +2,21 @@
  * Outputs are the non-zero vectors of `digits` digits in base `prime`, written as integers. */
 #include "mechanism.h"
 
-/* prime^(digits - 1), or 0 if prime^digits overflows. */
-static uint32_t hyperplane_size(const tinyldp_metric *metric) {
-    uint32_t size = 1;
-    for (unsigned i = 1; i < metric->digits; i++) {
-        size *= metric->prime;
-        if (tinyldp_multiply(size, metric->prime) >> 32 != 0) {
-            return 0;
+bool tinyldp_prepare_projective(tinyldp_randomizer *randomizer) {
+    const uint32_t prime = randomizer->metric->prime;
+    uint32_t vectors = 1, orthogonal = 0;
+    for (unsigned i = 0; i < randomizer->metric->digits; i++) {
+        const uint64_t more = tinyldp_multiply(vectors, prime);
+        if (more >> 32 != 0) {
+            return false;
         }
+        orthogonal = vectors;
+        vectors = (uint32_t)more;
     }
-    return size;
-}
-
-uint32_t tinyldp_prepare_projective(tinyldp_randomizer *randomizer) {
-    const tinyldp_metric *metric = randomizer->metric;
-    const uint32_t size = hyperplane_size(metric);
-    if (size < 2) {
-        return 0;
-    }
-    const uint32_t outputs = size * metric->prime - 1;
-    const uint64_t decay = tinyldp_decay(metric->epsilon_micros, 0);
-    randomizer->thresholds[0] = tinyldp_own_set_threshold(decay, size - 1, outputs);
-    randomizer->reciprocal = (uint32_t)(tinyldp_fraction(1, metric->prime) >> 32);
-    return outputs;
+    /* The zero vector is left out: it would say nothing, at up to 44% more variance. */
+    tinyldp_prepare_coin(randomizer, orthogonal - 1, vectors - 1);
+    randomizer->reciprocal = (uint32_t)(tinyldp_fraction(1, prime) >> 32);
+    return orthogonal >= 2;
 }
 
 /* A point's digits, lowest first, are its index in bijective base `prime`, then a 1, then zeros.
@@ -52,16 +44,15 @@ static uint32_t orthogonal_vector(const tinyldp_randomizer *randomizer, uint32_t
  * input's point have heads / own more, and the threshold makes that ratio exp(epsilon). */
 uint32_t tinyldp_draw_projective(const tinyldp_randomizer *randomizer, tinyldp_generator *generator,
                                  const tinyldp_place *place) {
-    const uint32_t size = hyperplane_size(randomizer->metric);
-    const uint32_t any = 1 + tinyldp_uniform(generator, size * randomizer->metric->prime - 1);
-    const uint32_t rest = 1 + tinyldp_uniform(generator, size - 1);
+    const uint32_t any = 1 + tinyldp_uniform(generator, randomizer->outputs);
+    const uint32_t rest = 1 + tinyldp_uniform(generator, randomizer->own);
     const uint32_t heads = tinyldp_coin(generator, randomizer->thresholds[0]);
     return tinyldp_select(heads & place->known, orthogonal_vector(randomizer, place->start, rest),
                           any);
 }
 
 static bool prepare(tinyldp_randomizer *randomizer) {
-    return randomizer->metric->labels >= 1 && tinyldp_prepare_projective(randomizer) != 0;
+    return randomizer->metric->labels >= 1 && tinyldp_prepare_projective(randomizer);
 }
 
 static void randomize(const tinyldp_randomizer *randomizer, const tinyldp_input *input,

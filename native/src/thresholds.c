@@ -5,14 +5,12 @@
 uint64_t tinyldp_fraction(uint64_t numerator, uint64_t denominator) {
     uint64_t quotient = 0;
     for (unsigned bit = 0; bit < 64; bit++) {
-        /* Whether twice the numerator reaches the denominator, asked without overflow. */
-        const uint64_t gap = denominator - numerator;
+        const bool overflows = numerator >> 63 != 0;
+        numerator += numerator;
         quotient += quotient;
-        if (numerator >= gap) {
-            numerator -= gap;
-            quotient++;
-        } else {
-            numerator += numerator;
+        if (overflows || numerator >= denominator) {
+            numerator -= denominator;
+            quotient |= 1;
         }
     }
     return quotient;

@@ -14,11 +14,22 @@ TINYLDP_BEGIN_DECLS
 
 typedef struct tinyldp_mechanism tinyldp_mechanism;
 
-/* Written by `tinyldp generate`. It holds epsilon and sizes, never a probability. */
+/* Written by `tinyldp generate`. It holds epsilon and sizes, never a probability.
+ * Small fields come first, where Thumb's short loads reach them. */
 typedef struct tinyldp_metric {
     const tinyldp_mechanism *mechanism;
+    bool optional;    /* a missing value is the input "(none)" */
+    bool other;       /* the last label stands for every unlisted one */
+    bool other_group; /* and the last group for every unlisted group */
+    uint8_t buckets;  /* memoized: how many permanent answers a device holds */
+    uint8_t digits; /* of a projective output or a memoized hash; choice: a score's fraction bits */
+    uint16_t prime; /* the base of a projective output's digits */
+    uint16_t groups; /* "(other)" included; 1 when the metric is not split */
+    uint16_t levels; /* readings are rounded to 0 ... levels; text: how many prefixes there are */
+    uint16_t width;  /* of a window */
+    uint16_t length; /* bytes of text, or entries of a vector */
+    uint16_t rounds; /* of federated training: the highest round number */
     uint32_t fingerprint;
-    uint64_t rho; /* Gaussian: the charge, in units of 1e-12 */
     uint32_t epsilon_micros;
     uint32_t report_epsilon_micros; /* memoized: the fresh noise on each report */
     uint32_t labels;                /* in each group, "(other)" included */
@@ -27,17 +38,7 @@ typedef struct tinyldp_metric {
     int32_t high;
     uint32_t input_bytes; /* the size of tinyldp_input.data */
     uint32_t output_bytes;
-    uint16_t groups; /* "(other)" included; 1 when the metric is not split */
-    uint16_t levels; /* readings are rounded to 0 ... levels */
-    uint16_t width;  /* of a window */
-    uint16_t prime;  /* projective outputs are `digits` digits in base `prime` */
-    uint16_t length; /* bytes of text, or entries of a vector */
-    uint16_t rounds; /* of federated training: the highest round number */
-    uint8_t digits;
-    uint8_t buckets;  /* memoized: how many permanent answers a device holds */
-    bool optional;    /* a missing value is the input "(none)" */
-    bool other;       /* the last label stands for every unlisted one */
-    bool other_group; /* and the last group for every unlisted group */
+    uint64_t rho; /* Gaussian: the charge, in units of 1e-12 */
 } tinyldp_metric;
 
 /* The private part. Every content is valid, and gives an ordinary report. */
@@ -53,6 +54,8 @@ typedef struct tinyldp_input {
 /* A metric, and the integers that the device derived from its epsilon. */
 typedef struct tinyldp_randomizer {
     const tinyldp_metric *metric;
+    uint32_t outputs;    /* of the one-coin draw, */
+    uint32_t own;        /* and how many of them an input owns */
     uint32_t reciprocal; /* 2^32 / prime */
     uint64_t scale;      /* 2^64 / (high - low) */
     /* A coin is heads when a 64-bit draw is below its threshold. */
