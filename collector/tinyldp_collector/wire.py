@@ -15,6 +15,9 @@ from tinyldp import frame as layout
 Message = tuple[int, bytes]
 """The partition of the topic that it came on, and its payload."""
 
+Receipt = tuple[bytes, bool]
+"""A frame's id as it is on the wire, and whether the frame is counted or durably held."""
+
 Indices = NDArray[np.int64]
 _VARINT_BYTES = 3
 # Lets a field be read before its frame is known to be long enough to hold it.

@@ -7,23 +7,18 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from tinyldp import frame as layout
 from tinyldp.plan import Plan
 from tinyldp_collector import wire
 from tinyldp_collector.ingest import quarantine, verdicts
 from tinyldp_collector.ingest.judgement import Judgement
 from tinyldp_collector.ingest.rules import Window
 from tinyldp_collector.ingest.seen import SeenIds
+from tinyldp_collector.partitions import ALL_PARTITIONS
 from tinyldp_collector.quiet_log import QuietLog
 from tinyldp_collector.store import Store, StoreError, status
 from tinyldp_collector.store.journal import Changes, Journal
 
-__all__ = ["ALL_PARTITIONS", "Ingest", "Receipt"]
-
-ALL_PARTITIONS = frozenset(range(layout.PARTITIONS))
-
-Receipt = tuple[bytes, bool]
-"""A frame's id as it is on the wire, and whether the frame is counted or durably held."""
+__all__ = ["Ingest"]
 
 _logger = logging.getLogger(__name__)
 
@@ -55,7 +50,7 @@ class Ingest:
         with store.database.transaction():
             self._catch_up()
 
-    def add(self, messages: Iterable[wire.Message]) -> list[Receipt]:
+    def add(self, messages: Iterable[wire.Message]) -> list[wire.Receipt]:
         """Count (partition, payload) pairs in one durable transaction; return the receipts due."""
         if self._in_doubt:
             raise StoreError("an earlier commit may or may not have happened; start a new Ingest")
@@ -116,7 +111,7 @@ class Ingest:
                     del self._unlogged[reason]
 
 
-def _receipts(batch: wire.Batch, outcomes: verdicts.Verdicts) -> list[Receipt]:
+def _receipts(batch: wire.Batch, outcomes: verdicts.Verdicts) -> list[wire.Receipt]:
     due = np.flatnonzero(batch.wants_receipt)
     kept = (verdicts.COUNTED, verdicts.UNKNOWN_METRIC, verdicts.DUPLICATE)
     return [

@@ -6,7 +6,8 @@ from operator import itemgetter
 from typing import Self
 
 from tinyldp.cpython.definition import from_json, to_json
-from tinyldp.errors import PlanError
+from tinyldp.cpython.suggest import did_you_mean
+from tinyldp.errors import InputError, PlanError
 from tinyldp.metric import Metric
 from tinyldp.plan import Plan
 from tinyldp_collector.store import blobs
@@ -61,6 +62,13 @@ class Store:
     def fleets(self) -> list[str]:
         return sorted(fleet for (fleet,) in self.database.run("SELECT fleet FROM fleets"))
 
+    def check_fleet(self, fleet: str | None) -> None:
+        """Refuse a name that the store does not have, which would look like a silent fleet."""
+        if fleet is not None and fleet not in self.fleets():
+            raise InputError(
+                f"the store has no fleet {fleet!r}{did_you_mean(fleet, self.fleets())}"
+            )
+
     def metrics(self, fleet: str | None = None) -> list[Metric]:
         """Every version of every metric, oldest first."""
         keys = self.database.run("SELECT fleet, fingerprint FROM metrics ORDER BY position")
@@ -84,6 +92,7 @@ class Store:
 
     def status(self, fleet: str | None = None) -> Status:
         """What became of the frames of one fleet, or of all."""
+        self.check_fleet(fleet)
         where, parameters = ("", ()) if fleet is None else ("WHERE fleet = ?", (fleet,))
         with self.database.transaction(writing=False):
             counters = self.database.run(

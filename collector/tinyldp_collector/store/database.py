@@ -77,6 +77,10 @@ class Database(ABC):
         """
 
     @abstractmethod
+    def settle(self) -> None:
+        """Leave nothing that was committed in a side file."""
+
+    @abstractmethod
     def close(self) -> None:
         """End the connection and every claim."""
 

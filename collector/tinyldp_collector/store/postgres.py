@@ -75,6 +75,9 @@ class Postgres(Database):
                 owned.add(partition)
         return frozenset(owned)
 
+    def settle(self) -> None:
+        """The server's files are its own affair."""
+
     def close(self) -> None:
         self._connection.close()
 

@@ -57,6 +57,9 @@ class Sqlite(Database):
             self._owned[fleet] = lock
         return partitions
 
+    def settle(self) -> None:
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         for connection in (self._connection, *self._owned.values()):
             connection.close()

@@ -1,0 +1,37 @@
+"""Deleting old periods."""
+
+import time
+
+from tinyldp.errors import InputError
+from tinyldp_collector.store import Store
+from tinyldp_collector.store.database import Database
+
+
+def prune(store: Store, before: int, fleet: str | None = None) -> int:
+    """Delete the counts of periods that had ended by `before`; return how many reports they held.
+
+    Those periods stay closed: neither a straggler nor a merge brings back a part of one.
+    """
+    if before > time.time():
+        raise InputError("the time to prune before is in the future")
+    store.check_fleet(fleet)
+    database, reports = store.database, 0
+    with database.transaction():
+        database.exclude_writers()
+        for name in [fleet] if fleet else store.fleets():
+            database.run(
+                "UPDATE fleets SET pruned = ? WHERE fleet = ? AND pruned < ?", before, name, before
+            )
+        for metric in store.metrics(fleet):
+            deleted = database.run(
+                "DELETE FROM tallies WHERE fleet = ? AND fingerprint = ? AND period_start <= ?"
+                " RETURNING reports",
+                *(metric.fleet, metric.fingerprint, before - metric.period),
+            )
+            reports += sum(count for (count,) in deleted)
+    return reports
+
+
+def pruned_until(database: Database) -> dict[str, int]:
+    """For each fleet, the latest time that `prune` was given."""
+    return dict(database.run("SELECT fleet, pruned FROM fleets"))
