@@ -106,7 +106,7 @@ class _Text(CellReader):
         return text or None  # "none" and "null" are words like any other
 
     def is_clamped(self, value: str) -> bool:
-        return len(value.encode(errors="replace")) > int(self.metric.definition["max_bytes"])
+        return len(value.encode(errors="replace")) > self.metric.length
 
 
 class _Scores(CellReader):

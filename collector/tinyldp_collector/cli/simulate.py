@@ -53,6 +53,9 @@ def command(
         typer.Option("--seed", metavar="S", help="Repeat a run exactly. Its noise hides nothing."),
     ] = None,
     at: Annotated[int | None, options.time_option("--at", "When the devices report.")] = None,
+    round_number: Annotated[
+        int | None, typer.Option("--round", metavar="N", help="The round, for a federated vector.")
+    ] = None,
     store: options.OptionalStoreOption = None,
     broker: options.OptionalBrokerOption = None,
     bundle: Annotated[
@@ -100,6 +103,7 @@ def command(
         counts=population.counts,
         devices=devices,
         at=at,
+        round=round_number,
     )
     if not 0 < len(frames) <= MOST_DEVICES:
         raise InputError(f"the counts in {input_path} add up to {len(frames):,} devices")
@@ -141,4 +145,6 @@ def _publish(frames: Frames, broker: Broker, bundle: int) -> None:
 
 def _count(frames: Frames, store: str) -> None:
     with progress("Counting", len(frames)) as advance:
-        frames.count_into(store, progress=advance)
+        repeated = len(frames) - frames.count_into(store, progress=advance)
+    if repeated:
+        warn(f"frames dropped as duplicates: {repeated:,}. For new devices, use another --seed")

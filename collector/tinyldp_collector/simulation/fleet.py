@@ -40,17 +40,19 @@ class Fleet:
         counts: Any = None,
         devices: int | None = None,
         at: float | datetime | None = None,
+        round: int | None = None,
     ) -> Frames:
         """Have each device noise one value into a frame.
 
         `values` has one item for each device, or for `counts[i]` devices in a row. `devices` draws
         that many of them with replacement instead. `by` is each item's group, or one for all. `at`
-        is when they report, as a datetime or Unix seconds; by default, now.
+        is when they report, as a datetime or Unix seconds; by default, now. `round` is the number
+        of a federated round.
 
         The nth device is the same in every call, so it keeps the secret of a memoized metric.
         """
         definition = self.plan.metric(metric)
-        inputs = encode_all(definition, values, by)
+        inputs = encode_all(definition, values, by, round)
         holders = _checked_counts(counts, len(inputs))
         if devices is not None:
             holders = self._draw(devices, holders, metric)

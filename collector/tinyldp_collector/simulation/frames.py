@@ -8,17 +8,23 @@ import numpy as np
 
 from tinyldp.broker_url import Broker, as_broker
 from tinyldp.cpython import native
+from tinyldp.errors import InputError
 from tinyldp.metric import Metric
 from tinyldp.plan import Plan
+from tinyldp_collector.ingest import Ingest
 from tinyldp_collector.simulation.inputs import Indexes, Inputs
-from tinyldp_collector.simulation.messages import FrameRows, Message, into_messages
+from tinyldp_collector.simulation.messages import FrameRows, Message, into_messages, windows
 from tinyldp_collector.simulation.publisher import Delivery, Publisher
+from tinyldp_collector.store import connect
 
 DEFAULT_BUNDLE = 1000
+CLOSED_PERIOD = (
+    "frames of that time are refused: it is in the future, longer ago than the plan's max_delay, "
+    "or in a period that was pruned"
+)
 _BATCH_BYTES = 1 << 21
 _SECRET_BYTES = 32
 _STORE_BUNDLE = 1 << 15
-_BYTES_PER_COMMIT = 1 << 24
 
 Progress = Callable[[int], None]
 
@@ -80,9 +86,19 @@ class Frames:
 
     def count_into(
         self, store: str | os.PathLike[str], *, progress: Progress = lambda _frames: None
-    ) -> None:
-        """Count into a store, as a collector would, with no broker between."""
-        raise NotImplementedError
+    ) -> int:
+        """Count into a store as a collector would, and return how many were not duplicates."""
+        with connect(os.fspath(store), create=True) as opened:
+            ingest = Ingest(opened, self._plan)
+            duplicates = opened.status().duplicate
+            for *others, last in windows(self._messages(_STORE_BUNDLE)):
+                # All frames share a period, so one receipt tells whether that period is open.
+                window = [*others, last.asking_for_receipt()]
+                receipts = ingest.add((message.partition, message.payload) for message in window)
+                if not all(counted for _, counted in receipts):
+                    raise InputError(CLOSED_PERIOD)
+                progress(sum(message.frames for message in window))
+            return self._devices - (opened.status().duplicate - duplicates)
 
     def _messages(self, bundle: int) -> Iterator[Message]:
         return into_messages(self._batches(), bundle)

@@ -48,19 +48,28 @@ class Inputs:
         return digest.digest()
 
 
-def encode_all(metric: Metric, values: Any, by: Any = None) -> Inputs:
+def encode_all(metric: Metric, values: Any, by: Any, round: int | None) -> Inputs:
     """Encode a list, array or pandas column of values, and of groups if the metric is split."""
     distinct, which = _distinct(values, "values")
     encoded = [metric.encode(value) for value in distinct]
+    if round is not None:
+        _check_round(metric, round)
     data = np.frombuffer(b"".join(each.data for each in encoded), np.uint8)
     return Inputs(
         distinct,
         which,
-        values=np.array([each.value for each in encoded], np.int32),
+        values=np.array([round or each.value for each in encoded], np.int32),
         missing=np.array([each.missing for each in encoded], np.uint8),
         data=data.reshape(len(encoded), metric.input_bytes),
         groups=_groups(metric, by, len(which)),
     )
+
+
+def _check_round(metric: Metric, round: int) -> None:
+    if not metric.rounds:
+        raise InputError(f"metric {metric.name!r} has no `rounds` in the plan")
+    if not 1 <= round <= metric.rounds:
+        raise InputError(f"metric {metric.name!r} has rounds 1 to {metric.rounds}, not {round}")
 
 
 def _groups(metric: Metric, by: Any, rows: int) -> NDArray[np.int32] | None:

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from tinyldp import frame
 from tinyldp.errors import InputError
 
+_WINDOW_MESSAGES = 400  # two windows fit Mosquitto's default queue of 1,000
+_WINDOW_BYTES = 1 << 22
+
 FrameRows = NDArray[np.uint8]
 """One frame in each row."""
 
@@ -23,12 +26,35 @@ class Message(NamedTuple):
     def topic(self, fleet: str) -> str:
         return frame.report_topic(fleet, self.partition)
 
+    @property
+    def last_id(self) -> bytes:
+        return self.payload[self.last_frame :][frame.ID_OFFSET : frame.HEADER_BYTES]
+
+    def asking_for_receipt(self) -> "Message":
+        """The same message, with its last frame wanting a receipt."""
+        before, after = self.payload[: self.last_frame], self.payload[self.last_frame + 1 :]
+        return self._replace(payload=before + bytes([frame.FRAME_WANTING_RECEIPT]) + after)
+
 
 def into_messages(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
     """Plain frames if `bundle` is 1. Otherwise bundles of that many, or of as many as fit."""
     if bundle < 1:
         raise InputError(f"a bundle holds at least one frame, not {bundle}")
     return _plain(batches) if bundle == 1 else _bundled(batches, bundle)
+
+
+def windows(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    """The messages in groups that are small enough to commit, or to queue, at once."""
+    window: list[Message] = []
+    size = 0
+    for message in messages:
+        window.append(message)
+        size += len(message.payload)
+        if len(window) == _WINDOW_MESSAGES or size >= _WINDOW_BYTES:
+            yield window
+            window, size = [], 0
+    if window:
+        yield window
 
 
 def _plain(batches: Iterable[FrameRows]) -> Iterator[Message]:

@@ -6,7 +6,7 @@ more than two windows are ever unanswered.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,10 +18,7 @@ from tinyldp import frame
 from tinyldp.broker_url import Broker
 from tinyldp.cpython.mqtt import paho_client
 from tinyldp.errors import DeliveryError
-from tinyldp_collector.simulation.messages import Message
-
-_WINDOW_MESSAGES = 400  # two of them fit Mosquitto's default queue of 1,000
-_WINDOW_BYTES = 1 << 23
+from tinyldp_collector.simulation.messages import Message, windows
 
 BROKER_SECONDS = 30.0
 COLLECTOR_SECONDS = 60.0  # for a collector known to be there: it may be restarting
@@ -76,7 +73,7 @@ class Publisher:
     def publish(self, messages: Iterable[Message], progress: Callable[[int], None]) -> Delivery:
         self._wait_for_broker(lambda: self._subscribed)
         frames = sent = 0
-        for window in _windows(messages):
+        for window in windows(messages):
             self._wait_for_collector(self._windows - 1, DISCOVERY_SECONDS)
             self._send(window)
             self._wait_for_broker(lambda: self._unacknowledged == 0)
@@ -90,16 +87,12 @@ class Publisher:
         self._windows += 1
         last = {message.partition: message for message in window}
         for message in window:
-            asks = message is last[message.partition]
-            payload = self._asking_for_receipt(message) if asks else message.payload
+            if message is last[message.partition]:
+                message = message.asking_for_receipt()
+                topic = frame.receipt_topic(self._fleet, message.last_id)
+                self._awaited[topic] = (self._windows, message.partition)
             self._unacknowledged += 1
-            self._check(self._client.publish(message.topic(self._fleet), payload, qos=1).rc)
-
-    def _asking_for_receipt(self, message: Message) -> bytes:
-        before, last = message.payload[: message.last_frame], message.payload[message.last_frame :]
-        topic = frame.receipt_topic(self._fleet, last[frame.ID_OFFSET : frame.HEADER_BYTES])
-        self._awaited[topic] = (self._windows, message.partition)
-        return before + bytes([frame.FRAME_WANTING_RECEIPT]) + last[1:]
+            self._check(self._client.publish(message.topic(self._fleet), message.payload, qos=1).rc)
 
     def _wait_for_collector(self, window: int, first_patience: float) -> None:
         """Wait for the receipts up to that window, or give up on the collector."""
@@ -162,16 +155,3 @@ class Publisher:
             for topic, (asked_in, of) in self._awaited.items()
             if of != partition or asked_in > window
         }
-
-
-def _windows(messages: Iterable[Message]) -> Iterator[list[Message]]:
-    window: list[Message] = []
-    size = 0
-    for message in messages:
-        window.append(message)
-        size += len(message.payload)
-        if len(window) == _WINDOW_MESSAGES or size >= _WINDOW_BYTES:
-            yield window
-            window, size = [], 0
-    if window:
-        yield window
