@@ -3,5 +3,6 @@
 from tinyldp_collector.simulation.fleet import Fleet
 from tinyldp_collector.simulation.frames import Frames
 from tinyldp_collector.simulation.publisher import Delivery
+from tinyldp_collector.simulation.sandbox import Sandbox
 
-__all__ = ["Delivery", "Fleet", "Frames"]
+__all__ = ["Delivery", "Fleet", "Frames", "Sandbox"]

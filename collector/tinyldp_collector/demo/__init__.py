@@ -1,0 +1,1 @@
+"""The demo's made-up fleet, and the report of what the collector learned about it."""
