@@ -8,6 +8,7 @@ import pytest
 
 import tinyldp
 from support.noised import plan_text
+from tinyldp.cpython import native
 from tinyldp.cpython.plan_file import parse_plan
 
 EPSILON, REPORTS, BOOTS = 0.5, 1000, 10
@@ -65,6 +66,21 @@ def test_the_budget_pays_once_and_the_answer_outlives_reboots(tmp_path):
 def test_a_budget_below_the_whole_charge_refuses_the_first_report(tmp_path):
     with pytest.raises(tinyldp.BudgetExhausted):
         observed(flag_plan(2 * EPSILON - 0.01, memoize=True), tmp_path / "state", True, 0)
+
+
+@pytest.mark.parametrize(("keys", "success"), [({}, 1), ({"memoize": True}, BEST_GUESS)])
+def test_averaging_a_large_fleet_succeeds_exactly_as_often_as_stated(keys, success):
+    """Straight through the kernel, for enough devices to pin the rate down."""
+    devices, generator = 1500, native.Generator(bytes(32))
+    randomizer = native.prepared(flag_plan(1, **keys).metric("m"))
+    values = np.arange(devices, dtype=np.int32) % 2
+    columns = {"values": values, "secrets": generator.read(32 * devices)}
+    size, trues = randomizer.frame_bytes, np.zeros(devices)
+    for period in range(REPORTS):
+        frames = randomizer.fleet_frames(devices, period, generator, **columns)
+        trues += np.frombuffer(frames, np.uint8)[size - 1 :: size]
+    right = np.mean((trues > REPORTS / 2) == values)
+    assert abs(right - success) <= 4.5 * math.sqrt(success * (1 - success) / devices)
 
 
 @pytest.mark.slow

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import numpy as np
 
+from tinyldp.input import Input
 from tinyldp.mechanisms.memoized import Memoized
 from tinyldp.mechanisms.place import place_in_group, place_label
-from tinyldp.plan import Input
 from tinyldp_collector.privacy.certificates.base import (
     Certificate,
     Floats,

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from tinyldp.input import Input
 from tinyldp.mechanisms.text import Text, reported_string
-from tinyldp.plan import Input
 from tinyldp_collector.estimators.geometry import projective_space
 from tinyldp_collector.privacy.certificates.base import (
     Certificate,
