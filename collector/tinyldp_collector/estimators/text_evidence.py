@@ -95,7 +95,8 @@ class TextEvidence:
         levels = len(string) + np.flatnonzero(self.reports[len(string) :])
         if not len(levels):
             return Share(0.0, 1.0, 0.0)
-        seen = np.array([self._shares[level, self._point(row, level)[0]] for level in levels], float)
+        points = [self._point(row, level)[0] for level in levels.tolist()]
+        seen = self._shares[levels, points].astype(float)
         reports = self.reports[levels]
         used = int(reports.sum())
         unbiased = float(seen @ reports) / used
