@@ -7,15 +7,6 @@
 /* Neither occurs in UTF-8. "(none)" is the string that holds only the second. */
 enum { PADDING = 0xFF, NONE = 0xFE };
 
-/* prime^digits */
-static uint32_t vectors(const tinyldp_metric *metric) {
-    uint32_t count = 1;
-    for (unsigned i = 0; i < metric->digits; i++) {
-        count *= metric->prime;
-    }
-    return count;
-}
-
 /* 1 + prime + ... + prime^(digits - 1) */
 static uint32_t points(const tinyldp_metric *metric) {
     uint32_t count = 0;
@@ -58,8 +49,8 @@ static uint32_t hash_prefix(const tinyldp_metric *metric, const tinyldp_input *i
 static bool prepare(tinyldp_randomizer *randomizer) {
     const tinyldp_metric *metric = randomizer->metric;
     return metric->length >= 1 && metric->input_bytes == metric->length &&
-           metric->levels >= metric->length && tinyldp_prepare_projective(randomizer) != 0 &&
-           tinyldp_multiply(vectors(metric), metric->levels) >> 32 == 0;
+           metric->levels >= metric->length && tinyldp_prepare_projective(randomizer) &&
+           tinyldp_multiply(randomizer->outputs + 1, metric->levels) >> 32 == 0;
 }
 
 /* The level is drawn apart from the string, so it reveals nothing. Given the level, the string only
@@ -72,7 +63,7 @@ static void randomize(const tinyldp_randomizer *randomizer, const tinyldp_input 
     const tinyldp_place place = {(uint32_t)(tinyldp_multiply(hash, points(metric)) >> 32),
                                  UINT32_MAX};
     const uint32_t vector = tinyldp_draw_projective(randomizer, generator, &place);
-    tinyldp_store(output, level * vectors(metric) + vector, (size_t)metric->output_bytes);
+    tinyldp_store(output, level * (randomizer->outputs + 1) + vector, (size_t)metric->output_bytes);
 }
 
 const tinyldp_mechanism tinyldp_text_mechanism = {prepare, randomize};

@@ -31,7 +31,9 @@ def no_waiting_for_the_disk(monkeypatch):
 
 
 def flag_plan(budget, **keys):
-    return parse_plan(plan_text(budget=f"per_period = {budget}", kind="flag", epsilon=EPSILON, **keys))
+    return parse_plan(
+        plan_text(budget=f"per_period = {budget}", kind="flag", epsilon=EPSILON, **keys)
+    )
 
 
 def observed(plan, state, value, seed, reports=REPORTS, boots=BOOTS):

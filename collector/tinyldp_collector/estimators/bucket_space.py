@@ -11,7 +11,7 @@ from tinyldp_collector.estimators.geometry import projective_space
 from tinyldp_collector.tally import Floats, Integers
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 
 class BucketSpace:
@@ -38,7 +38,7 @@ class BucketSpace:
     def sums(self, weights: NDArray[Any]) -> Floats:
         """For each input, the sum of `weights` over its cells."""
         sums = self._space.sums(self._gather(self._cells(), weights))
-        return sums[self._inputs(np.arange(self._vectors))]
+        return sums.take(self._inputs(np.arange(self._vectors)))
 
     def shared_sums(self, weights: Floats, first: Integers, second: Integers) -> Floats:
         """For pairs of distinct inputs, the sum of `weights` over the cells of both."""

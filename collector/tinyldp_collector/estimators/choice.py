@@ -16,7 +16,7 @@ from tinyldp_collector.results import Estimate, Row
 from tinyldp_collector.tally import Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 _NOT_DEBIASED = (
     "these are the shares of the noisy picks, which cannot be debiased: they lie closer to even "

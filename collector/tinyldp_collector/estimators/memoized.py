@@ -27,7 +27,7 @@ from tinyldp_collector.results import Z95, Estimate, Row
 from tinyldp_collector.tally import Floats, Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 
 class _HashedSets(OwnSets):
@@ -60,7 +60,7 @@ class _RepeatedFit(LabelFit):
         super().__init__(sets, labels, tally)
         self.devices = tally.reports / repeats(periods)
         inflation = 1 + (repeats(periods) - 1) * permanent_part
-        self.counts = self.counts / inflation
+        self.counts = np.asarray(self.counts / inflation)
         self.reports = tally.reports / inflation
 
 

@@ -21,7 +21,7 @@ from tinyldp_collector.results import Estimate, Row
 from tinyldp_collector.tally import Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 
 class TextEstimator(SplitEstimator):

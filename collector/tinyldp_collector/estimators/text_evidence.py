@@ -15,7 +15,7 @@ from tinyldp_collector.estimators.own_sets import OwnSets
 from tinyldp_collector.tally import Floats, Integers, Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 Strings = NDArray[np.uint8]
 """Strings of one length, a row each."""
@@ -116,4 +116,5 @@ class TextEvidence:
     def _collision_variance(self) -> Floats:
         """By level, how much the shares of random points vary beyond what noise explains."""
         spread = np.array([shares.var(dtype=float) for shares in self._shares])
-        return np.maximum(spread - self.sets.variance_at_zero / np.maximum(self.reports, 1), 0.0)
+        noise = self.sets.variance_at_zero / np.maximum(self.reports, 1)
+        return np.asarray(np.maximum(spread - noise, 0.0))

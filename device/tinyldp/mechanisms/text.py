@@ -42,7 +42,7 @@ class Text(Projective):
         super().__init__(metric)
         self.require(1 <= metric.length == metric.input_bytes <= metric.levels)
         self.require((self.outputs + 1) * metric.levels < 1 << 32)
-        self.points = self.outputs // (metric.prime - 1)
+        self.points: int = self.outputs // (metric.prime - 1)
 
     def sample(self, encoded: Input, draw: "Draw") -> int:
         level = uniform(draw, self.metric.levels)
@@ -52,7 +52,7 @@ class Text(Projective):
     def point(self, string: bytes, level: int) -> int:
         """The index of the point that a string hashes to at one level."""
         padded = string + PADDING * (self.metric.length - len(string))
-        state = mix(self.metric.fingerprint ^ level)
+        state: int = mix(self.metric.fingerprint ^ level)
         for byte in padded[: level + 1]:
             state = mix(state ^ byte)
         return state * self.points >> 32

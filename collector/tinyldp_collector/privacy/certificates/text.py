@@ -58,7 +58,9 @@ class TextCertificate(Certificate):
         return np.asarray(levels * prime + products % prime)
 
     def evidence(self, first: Input, second: Input, outputs: Outputs) -> Floats:
-        ours, theirs = (self.bins(each, outputs) % self.metric.prime == 0 for each in (first, second))
+        ours, theirs = (
+            self.bins(each, outputs) % self.metric.prime == 0 for each in (first, second)
+        )
         return np.asarray(ours.astype(float) - theirs)
 
     def _sizes(self) -> tuple[int, int]:
