@@ -5,11 +5,16 @@ from hashlib import sha256
 from tinyldp.frame import make_frame
 from tinyldp.input import Input
 from tinyldp.metric import Metric
+from tinyldp.runtime import MICROPYTHON
 
-try:
-    from tinyldp.cpython import native
-except ImportError:
-    native = None  # type: ignore[assignment]
+COMPILED = False
+if not MICROPYTHON:
+    try:
+        from tinyldp.cpython import native
+
+        COMPILED = True
+    except ImportError:
+        pass
 
 SEED_BYTES = 32
 
@@ -43,6 +48,6 @@ def noised_frame(
     """Noise one input into a frame. The seed must be secret, and used for nothing else."""
     if len(seed) != SEED_BYTES:
         raise ValueError(f"a seed is {SEED_BYTES} bytes")
-    if native is None:
+    if not COMPILED:
         return make_frame(metric, encoded, period, Generator(seed).draw, wants_receipt)
     return native.prepared(metric).frame(encoded, period, native.Generator(seed), wants_receipt)

@@ -1,0 +1,144 @@
+/* For Frama-C Eva: calls each entry point of the device from every state, with flash that may hold
+ * anything and fail at any time, any clock and any entropy. */
+#include "tinyldp.h"
+#include "proof.h"
+
+enum { DATA_BYTES = 5, BUFFER_BYTES = 64, SCORES = 4 };
+
+static uint32_t read_flash(void *context, uint32_t offset) {
+    return any_word();
+}
+
+static bool write_flash(void *context, uint32_t offset, const uint32_t *words, size_t bytes) {
+    /*@ assert \valid_read((const char *)words + (0 .. bytes - 1)); */
+    return any_bool();
+}
+
+static bool erase_flash(void *context, uint32_t offset) {
+    return any_bool();
+}
+
+static uint32_t read_clock(void *context) {
+    return any_word();
+}
+
+static bool read_entropy(void *context, uint8_t *bytes, size_t count) {
+    Frama_C_make_unknown((char *)bytes, count);
+    return any_bool();
+}
+
+static uint8_t chip_id[12], buffer[BUFFER_BYTES], data[DATA_BYTES];
+static char text[BUFFER_BYTES];
+static tinyldp_platform platform = {
+    .flash = {.read = read_flash, .write = write_flash, .erase = erase_flash},
+    .clock = read_clock,
+    .entropy = read_entropy,
+    .chip_id = chip_id,
+    .chip_id_bytes = sizeof chip_id,
+};
+static tinyldp_plan plan = {.fleet = "fleet"};
+static tinyldp_device device;
+static tinyldp_randomizer randomizer;
+static tinyldp_channel channel = {
+    .randomizer = &randomizer,
+    .metric = {.mechanism = &tinyldp_randomized_response_mechanism,
+               .optional = true,
+               .groups = 1,
+               .labels = 2,
+               .input_bytes = DATA_BYTES,
+               .output_bytes = 1},
+};
+static tinyldp_input input = {.data = data, .data_bytes = DATA_BYTES};
+
+/* An open device with any record, whose channel is prepared. */
+static void start_anywhere(void) {
+    ANYTHING_IN(device.record), ANYTHING_IN(buffer), ANYTHING_IN(text), ANYTHING_IN(data);
+    device.platform = &platform;
+    device.newest = any_word();
+    tinyldp_generator_seed(&device.generator, buffer);
+    channel.metric.epsilon_micros = TINYLDP_MIN_EPSILON_MICROS;
+    outcome = tinyldp_prepare(&randomizer, &channel.metric);
+    channel.metric.epsilon_micros = any_word();
+}
+
+static size_t any_size(void) {
+    return Frama_C_size_t_interval(0, BUFFER_BYTES);
+}
+
+#define FROM_ANYWHERE(call) (start_anywhere(), outcome = (call))
+
+static void prove_ledger(void) {
+    tinyldp_budget left;
+    uint32_t period;
+    FROM_ANYWHERE(tinyldp_provision(&device, &platform, &plan));
+    FROM_ANYWHERE(tinyldp_recover(&device, &platform, &plan));
+    FROM_ANYWHERE(tinyldp_open(&device, &platform));
+    FROM_ANYWHERE(tinyldp_remaining(&device, &left));
+    FROM_ANYWHERE(tinyldp_opt_out(&device, any_bool()));
+    FROM_ANYWHERE(tinyldp_report(&device, &channel, input.value, buffer, any_size()));
+    FROM_ANYWHERE(tinyldp_report_input(&device, &channel, &input, buffer, any_size()));
+    FROM_ANYWHERE(tinyldp_charge(&device, &channel, &period));
+    tinyldp_metric metric;
+    ANYTHING_IN(metric);
+    FROM_ANYWHERE(tinyldp_pay_once(&device, &metric));
+    FROM_ANYWHERE(tinyldp_pay_rho(&device, &metric));
+}
+
+static void prove_outbox(void) {
+    tinyldp_outbox outbox;
+    size_t bytes;
+    FROM_ANYWHERE(tinyldp_outbox_open(&outbox, &device, &platform.flash, &plan));
+    ANYTHING_IN(outbox);
+    outbox.device = &device, outbox.flash = &platform.flash, outbox.plan = &plan;
+    FROM_ANYWHERE(tinyldp_outbox_put(&outbox, buffer, any_size()));
+    FROM_ANYWHERE(tinyldp_outbox_next(&outbox, buffer, any_size(), &bytes));
+    FROM_ANYWHERE(tinyldp_outbox_remove(&outbox, buffer));
+    FROM_ANYWHERE(tinyldp_outbox_receipt(&outbox, text, any_size(), buffer, any_size()));
+    FROM_ANYWHERE(tinyldp_report_topic(&plan, buffer, text, any_size()));
+    FROM_ANYWHERE(tinyldp_receipt_topic(&plan, buffer, text, any_size()));
+}
+
+static void prove_schedule(void) {
+    static uint8_t kept[TINYLDP_SAMPLE_PERIODS * DATA_BYTES];
+    static tinyldp_sample sample = {.channel = &channel, .data = kept};
+    static tinyldp_schedule schedule;
+    size_t bytes;
+    uint32_t seconds;
+    FROM_ANYWHERE(tinyldp_schedule_start(&schedule, &device, &sample, 1));
+    schedule.samples = &sample, schedule.count = 1, schedule.period = any_word();
+    ANYTHING_IN(sample.picks), ANYTHING_IN(sample.turn), ANYTHING_IN(kept);
+    sample.owed = (uint8_t)Frama_C_interval(0, TINYLDP_SAMPLE_PERIODS - 1);
+    /*@ split sample.owed; */
+    FROM_ANYWHERE(tinyldp_observe(&schedule, &device, &channel, &input));
+    FROM_ANYWHERE(tinyldp_seconds_to_tick(&schedule, &device, &seconds));
+    FROM_ANYWHERE(tinyldp_tick(&schedule, &device, buffer, any_size(), &bytes));
+}
+
+static void prove_encoders(void) {
+    uint64_t keys[SCORES];
+    float scores[SCORES];
+    tinyldp_metric metric;
+    ANYTHING_IN(keys), ANYTHING_IN(scores), ANYTHING_IN(metric);
+    metric.mechanism = &tinyldp_choice_mechanism;
+    const tinyldp_labels labels = {keys, SCORES};
+    tinyldp_find_label(&labels, text, sizeof text);
+    outcome = tinyldp_gaps_from_int8(&metric, (const int8_t *)data, SCORES, buffer, any_size());
+    outcome = tinyldp_gaps_from_float(&metric, scores, SCORES, buffer, any_size());
+}
+
+int main(void) {
+    ANYTHING_IN(chip_id), ANYTHING_IN(plan.budget), ANYTHING_IN(input.value);
+    platform.flash.pages = any_word();
+    platform.flash.page_bytes = any_word();
+    platform.flash.write_bytes = (uint32_t)4 << Frama_C_interval(0, 2);
+    platform.wants_receipts = any_bool();
+    plan.period_seconds = any_word(), plan.max_delay_seconds = any_word();
+    channel.period_seconds = any_word();
+    channel.pay = tinyldp_pay_epsilon;
+    input.missing = any_bool();
+    prove_ledger();
+    prove_outbox();
+    prove_schedule();
+    prove_encoders();
+    return 0;
+}
