@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyldp.plan import Input, Metric
+from tinyldp.input import Input
+from tinyldp.metric import Metric
 
 Outputs = NDArray[np.uint8]  # one row of `metric.output_bytes` bytes a report
 Integers = NDArray[np.int64]
@@ -25,7 +26,7 @@ class Probe(NamedTuple):
     """The arguments of one `client.report`: a true value, and its group if the metric is split."""
 
     value: object
-    by: str | None = None
+    by: str | int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,10 @@ class Certificate(ABC):
 
     @abstractmethod
     def bins(self, encoded: Input, outputs: Outputs) -> Integers:
-        """The bins that the outputs fall in: independent draws, one or more for each output."""
+        """The bins that the outputs fall in: independent draws, one or more for each output.
+
+        An impossible output gets a bin of probability 0, or one past the last.
+        """
 
     @abstractmethod
     def evidence(self, first: Input, second: Input, outputs: Outputs) -> Floats:

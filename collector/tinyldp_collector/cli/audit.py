@@ -1,0 +1,140 @@
+"""`tinyldp audit`."""
+
+import os
+from hashlib import sha256
+from typing import Annotated, Any
+
+import typer
+
+from tinyldp import load_plan
+from tinyldp.errors import InputError, TinyldpError
+from tinyldp.metric import Metric
+from tinyldp_collector.cli import output
+from tinyldp_collector.cli.options import FormatOption, PlanArgument
+from tinyldp_collector.cli.output import Format
+from tinyldp_collector.privacy.audit import audit, epsilon_of
+
+Entry = dict[str, Any]
+
+_SAMPLES = 200_000
+_COLUMNS = ("metric", "mechanism", "charged", "exact", "upper_bound", "delta", "passed")
+_TRIAL_COLUMNS = ("implementation", "frames", "lower_bound", "fit_p_value")
+
+
+def command(
+    plan_path: PlanArgument,
+    empirical: Annotated[
+        bool, typer.Option("--empirical", help="Also attack real frames, and test their fit.")
+    ] = False,
+    samples: Annotated[
+        int | None,
+        typer.Option(
+            min=1000,
+            max=10_000_000,
+            metavar="N",
+            help=f"Frames of each value from the C kernel ({_SAMPLES:,}); Python makes a 20th.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="S", help="Repeat an empirical audit's frames.")
+    ] = None,
+    output_format: FormatOption = Format.TABLE,
+) -> None:
+    """Compute each metric's exact privacy loss, and fail if it exceeds the charge.
+
+    The loss is worked out in rational arithmetic from the thresholds that the C kernel derives.
+    """
+    if not empirical and (samples, seed) != (None, None):
+        raise InputError("--samples and --seed need --empirical")
+    metrics = load_plan(plan_path).metrics.values()
+    entries = []
+    with output.progress("Auditing", len(metrics)) as advance:
+        for metric in metrics:
+            entry = _exact_entry(metric)
+            if empirical:
+                _add_trials(entry, metric, samples or _SAMPLES, seed)
+            entries.append(entry | {"passed": not entry["failures"]})
+            advance(1)
+    _print(entries, output_format)
+    failures = [f"{entry['metric']}: {each}" for entry in entries for each in entry["failures"]]
+    if failures:
+        raise TinyldpError("\n  ".join(["the audit failed", *failures]))
+
+
+def _exact_entry(metric: Metric) -> Entry:
+    result = audit(metric)
+    loss, charged = result.loss, result.charged
+    entry: Entry = {
+        "metric": metric.name,
+        "mechanism": metric.mechanism,
+        "charged": epsilon_of(metric, charged),
+        "exact": loss and epsilon_of(metric, loss),
+        "upper_bound": bool(loss and not loss.exact),
+        "delta": float(metric.definition.get("delta", 0)),
+        "caveats": result.caveats,
+        "failures": list(result.failures),
+    }
+    if loss and charged.rho:
+        entry["rho"] = {"charged": float(charged.rho), "exact": float(loss.rho)}
+        entry["tail_delta"] = {"charged": float(charged.delta), "exact": float(loss.delta)}
+    return entry
+
+
+def _add_trials(entry: Entry, metric: Metric, samples: int, seed: int | None) -> None:
+    # Imported here, so that the exact audit does not wait for SciPy's distributions.
+    from tinyldp_collector.privacy.client_checks import check_client
+    from tinyldp_collector.privacy.empirical import IMPLEMENTATIONS, run_trial
+
+    entry["empirical"] = []
+    for name in IMPLEMENTATIONS:
+        source = os.urandom(32) if seed is None else f"insecure {seed} {name} {metric!r}".encode()
+        trial = run_trial(metric, name, samples, sha256(source).digest())
+        facts = (name, trial.frames, trial.attack.epsilon_at_least, trial.fit_p_value)
+        entry["empirical"].append(dict(zip(_TRIAL_COLUMNS, facts, strict=True)))
+        entry["failures"] += [f"in {name}, {failure}" for failure in trial.failures]
+    entry["failures"] += [f"in the client, {failure}" for failure in check_client(metric)]
+
+
+def _print(entries: list[Entry], output_format: Format) -> None:
+    trials = [entry | trial for entry in entries for trial in entry.get("empirical", ())]
+    if output_format is Format.TABLE:
+        _print_losses(entries)
+        if trials:
+            _print_trials(trials)
+        return
+    columns = _COLUMNS + (_TRIAL_COLUMNS if trials else ())
+    rows = [[entry[column] for column in columns] for entry in trials or entries]
+    output.answer(output_format, {"metrics": entries}, columns, rows)
+
+
+def _print_losses(entries: list[Entry]) -> None:
+    def row(entry: Entry) -> list[object]:
+        loss = "unbounded" if entry["exact"] is None else f"{entry['exact']:.9f}"
+        return [
+            entry["metric"],
+            entry["mechanism"],
+            f"{entry['charged']:.6f}",
+            f"≤ {loss}" if entry["upper_bound"] else loss,
+            entry["delta"],
+            output.styled("pass", "green") if entry["passed"] else output.styled("FAIL", "red"),
+        ]
+
+    columns = ["metric", "mechanism", "charged ε", "exact ε", "δ", "result"]
+    output.print_table(columns, map(row, entries), right=columns[2:4])
+    for entry in entries:
+        for caveat in entry["caveats"]:
+            output.say(f"{entry['metric']}: {caveat}")
+
+
+def _print_trials(trials: list[Entry]) -> None:
+    columns = ["metric", "kernel", "frames a value", "attack proves ε ≥", "fit (p-value)"]
+    rows = [
+        [
+            *(trial[key] for key in ("metric", "implementation", "frames")),
+            f"{trial['lower_bound']:.3f}",
+            f"{trial['fit_p_value']:.2g}",
+        ]
+        for trial in trials
+    ]
+    output.say()
+    output.print_table(columns, rows, title="Attacks on real frames", right=columns[3:])

@@ -1,0 +1,79 @@
+"""What an input means, stated apart from the samplers so that a slip in theirs shows in a fit."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from tinyldp.input import Input
+from tinyldp.metric import Metric
+from tinyldp_collector.privacy.certificates.base import Floats, Probe
+
+_UNLISTED = 1 << 30  # as the index of a label or a group
+
+
+def block_of(metric: Metric, encoded: Input) -> int | None:
+    """The input's group, `groups` for `(none)`, or None for a group that nothing stands for."""
+    if encoded.missing and metric.optional:
+        return metric.groups
+    if 0 <= encoded.group < metric.groups:
+        return encoded.group
+    return metric.groups - 1 if metric.other_group or metric.groups == 1 else None
+
+
+def index_of(metric: Metric, encoded: Input) -> int | None:
+    """The index of a flag's or a category's input, or None if its output is to be uniform."""
+    block = block_of(metric, encoded)
+    if block is None:
+        return None
+    start = block * metric.labels
+    if block == metric.groups:
+        return start
+    if not encoded.missing and 0 <= encoded.value < metric.labels:
+        return start + encoded.value
+    return start + metric.labels - 1 if metric.other else None
+
+
+def level_chances(metric: Metric, encoded: Input) -> Floats:
+    """The chance that a reading is rounded to each level."""
+    place = 0.5 if encoded.missing else (encoded.value - metric.low) / (metric.high - metric.low)
+    distances = np.abs(np.arange(metric.levels + 1) - min(max(place, 0), 1) * metric.levels)
+    return np.maximum(1.0 - distances, 0.0)
+
+
+def label_pair(metric: Metric) -> tuple[Probe, Probe]:
+    """The first two labels, by index. Any two are equally far apart."""
+    return Probe(0, _first_group(metric)), Probe(1, _first_group(metric))
+
+
+def label_probes(metric: Metric) -> list[Probe]:
+    """The first label and the last, an unlisted one, and the odd inputs."""
+    group = _first_group(metric)
+    last = Probe(metric.labels - 1, metric.by[-1] if metric.by else None)
+    return [Probe(0, group), last, Probe(_UNLISTED, group), *_odd_probes(metric, 0)]
+
+
+def reading_pair(metric: Metric) -> tuple[Probe, Probe]:
+    """The two ends of the range."""
+    group = _first_group(metric)
+    return Probe(_reading(metric, 0.0), group), Probe(_reading(metric, 1.0), group)
+
+
+def reading_probes(metric: Metric) -> list[Probe]:
+    """The low end, a reading between two levels, one beyond the range, and the odd inputs."""
+    inside = Probe(_reading(metric, 0.37), metric.by[-1] if metric.by else None)
+    beyond = Probe(float("inf"), _first_group(metric))
+    return [reading_pair(metric)[0], inside, beyond, *_odd_probes(metric, inside.value)]
+
+
+def _odd_probes(metric: Metric, value: object) -> list[Probe]:
+    unlisted_group = [Probe(value, _UNLISTED)] if metric.by else []
+    return [Probe(None, _first_group(metric)), *unlisted_group]
+
+
+def _first_group(metric: Metric) -> str | None:
+    return metric.by[0] if metric.by else None
+
+
+def _reading(metric: Metric, place: float) -> float:
+    steps = metric.low + round(place * (metric.high - metric.low))
+    return float(steps * Decimal(metric.resolution))
