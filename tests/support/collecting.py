@@ -1,0 +1,134 @@
+"""A small fleet, its frames made by hand or by the kernel, and collectors to send them to."""
+
+import signal
+import struct
+import subprocess
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from support.cli import TINYLDP
+from tinyldp import frame as layout
+from tinyldp.cpython.plan_file import parse_plan
+from tinyldp_collector.ingest import Ingest
+from tinyldp_collector.simulation import Fleet
+from tinyldp_collector.store import connect
+
+DAY = 86400
+LABELS = [f"label{number}" for number in range(8)]
+
+
+def plan_text(labels=LABELS, epsilon=3.0, fleet="test", period="1d", max_delay="7d"):
+    return f"""
+        fleet = "{fleet}"
+        period = "{period}"
+        max_delay = "{max_delay}"
+        budget.per_period = 1e6
+        metrics.door = {{ kind = "flag", epsilon = 1.0 }}
+        metrics.mode = {{ kind = "category", epsilon = {epsilon}, values = {labels} }}
+    """
+
+
+def plan_with(**changes):
+    return parse_plan(plan_text(**changes))
+
+
+PLAN = plan_with()
+DOOR, MODE = PLAN.metric("door"), PLAN.metric("mode")
+
+
+def report(metric=DOOR, output=b"\x01"):
+    """`metric` may be a bare fingerprint."""
+    fingerprint = getattr(metric, "fingerprint", metric)
+    return struct.pack("<I", fingerprint) + layout.varint(len(output)) + output
+
+
+def frame(frame_id, *reports, period=layout.NO_CLOCK, receipt=False):
+    kind = layout.FRAME_WANTING_RECEIPT if receipt else layout.FRAME
+    return struct.pack("<BIQ", kind, period, frame_id) + b"".join(reports or [report()])
+
+
+def noised(count, seed=1, plan=PLAN, at=None):
+    return list(Fleet(plan, insecure_seed=seed).report("mode", LABELS, devices=count, at=at))
+
+
+def addressed(frames):
+    """As `Ingest.add` takes them."""
+    return [(layout.partition(each), each) for each in frames]
+
+
+def on_topics(frames):
+    """As a publisher takes them."""
+    return [(layout.report_topic(PLAN.fleet, number), each) for number, each in addressed(frames)]
+
+
+def count_into(url, frames, plan=PLAN, clock=time.time):
+    with connect(url, create=True) as store:
+        Ingest(store, plan, clock=clock).add(addressed(frames))
+
+
+def status_of(url):
+    with connect(url) as store:
+        return store.status()
+
+
+def counts_of(url):
+    """All that estimates are made from."""
+    with connect(url) as store:
+        return {(each.name, each.fingerprint): store.tallies(each) for each in store.metrics()}
+
+
+def calm_counts(frames, directory):
+    """What a run with no duplicate and no failure leaves."""
+    count_into(directory / "calm.db", frames)
+    return counts_of(directory / "calm.db")
+
+
+def wait_until(condition, what="the condition", seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+
+
+def wait_for_accepted(url, frames):
+    with connect(url) as store:
+        wait_until(lambda: store.status().accepted >= frames, f"{frames} accepted frames")
+
+
+class Daemon:
+    """`tinyldp collect` in a process of its own."""
+
+    def __init__(self, arguments, log):
+        self._log = log
+        with log.open("wb") as stderr:
+            self.process = subprocess.Popen([*TINYLDP, "collect", *arguments], stderr=stderr)
+
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for(self, words):
+        wait_until(lambda: words in self.log() or self.process.poll() is not None, repr(words))
+        assert words in self.log()
+        return self
+
+    def end(self, how=signal.SIGKILL):
+        self.process.send_signal(how)
+        return self.process.wait(120)
+
+
+@pytest.fixture
+def start_daemon(tmp_path):
+    """Starts collectors of PLAN, and kills those that are left."""
+    plan_file = tmp_path / "metrics.toml"
+    plan_file.write_text(plan_text())
+    with ExitStack() as running:
+
+        def start(broker_url, store, *options):
+            arguments = [plan_file, "--broker", broker_url, "--store", store, *options]
+            daemon = Daemon(arguments, tmp_path / f"collect-{time.monotonic_ns()}.log")
+            running.callback(daemon.end)
+            return daemon
+
+        yield start
