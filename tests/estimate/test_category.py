@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from support.calibration import assert_calibrated
 from support.noised import column, estimate_of, labels, metric_of, outputs_of, tally_of
-
 from tinyldp.cpython.selection import frequency_variance, projective_variance
 from tinyldp.errors import InputError
 from tinyldp_collector.estimators import Query, estimator_for

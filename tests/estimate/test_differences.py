@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
+
 from support.calibration import SIGMAS, assert_calibrated
 from support.noised import column, labels, metric_of, tally_of
-
 from tinyldp_collector.analysis.question import Question
 from tinyldp_collector.analysis.spans import Span
 from tinyldp_collector.analysis.versions import Version

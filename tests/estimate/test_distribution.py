@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from support.calibration import assert_covers
 from support.noised import column, estimate_of, metric_of
 

@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from support.noised import estimate_of, labels, metric_of, outputs_of, tally_of
 
+from support.noised import estimate_of, labels, metric_of, outputs_of, tally_of
 from tinyldp_collector.estimators import estimator_for
 from tinyldp_collector.estimators.base import integers
 from tinyldp_collector.tally import Tally

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+
 from support.calibration import assert_calibrated
 from support.noised import estimate_of, metric_of
-
 from tinyldp_collector.estimators import estimator_for
 
 RUNS = 300

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from tinyldp.errors import InputError
 from tinyldp.metric import Metric
@@ -13,15 +11,12 @@ from tinyldp_collector.analysis.spans import Moment, Span
 from tinyldp_collector.analysis.versions import Version, find_versions
 from tinyldp_collector.estimators import Query
 from tinyldp_collector.results import Estimate
-from tinyldp_collector.store import Store, connect
-
-if TYPE_CHECKING:
-    from tinyldp_collector.store import Status
+from tinyldp_collector.store import Location, Status, Store, connect
 
 
-def open_store(url: str | os.PathLike[str]) -> Answers:
+def open_store(url: Location) -> Answers:
     """Open an existing store, a SQLite file or a postgresql:// URL, to ask it questions."""
-    return Answers(connect(os.fspath(url)))
+    return Answers(connect(url))
 
 
 class Answers:
@@ -34,9 +29,9 @@ class Answers:
         """Every version of every metric that the store knows, oldest first."""
         return self._store.metrics()
 
-    def status(self) -> Status:
-        """How many frames were accepted, duplicate and refused."""
-        return self._store.status()
+    def status(self, fleet: str | None = None) -> Status:
+        """How many frames were accepted, duplicate and refused: of one fleet, or of all."""
+        return self._store.status(fleet)
 
     def estimate(
         self,
@@ -102,12 +97,7 @@ class Answers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_exception: object) -> None:
         self.close()
 
     def _read(self, metrics: list[Metric], span: Span) -> list[Version]:
