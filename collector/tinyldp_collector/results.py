@@ -176,7 +176,7 @@ class Estimate:
         records = self._records() if self.periods is None else self._trend_records()
         present = {column for record in records for column in record}
         leading = [] if self.periods is None else ["since", "until", "reports"]
-        extra = [column for column in ("group", "start", "end") if column in present]
+        extra: list[str] = [column for column in ("group", "start", "end") if column in present]
         if any(record.get("part", "rows") != "rows" for record in records):
             extra.append("part")
         columns = [*leading, *_ROW_COLUMNS, *extra]
@@ -213,4 +213,6 @@ class Estimate:
 
 def timestamp(moment: datetime | None) -> str | None:
     """ISO 8601 in UTC, as in 2026-03-01T00:00:00Z."""
-    return moment and moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+    if moment is None:
+        return None
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -98,6 +98,7 @@ def test_estimates_go_straight_into_pandas(store):
         DAYS[1].timestamp() + DAY / 2,
         DAYS[1].isoformat(),
     ],
+    ids=["aware", "date", "naive", "seconds", "text"],
 )
 def test_a_range_takes_in_the_whole_period_in_which_it_starts(store, moment):
     with open_store(store) as answers:
@@ -224,6 +225,18 @@ def test_other_versions_are_left_out_and_named(tmp_path, old, change, cause):
         assert [each.reports for each in estimate.periods] == [3000, 1000]
         assert answers.estimate("m", version=version).reports == 3000
         assert answers.estimate("m", until=DAYS[1]).reports == 3000
+
+
+def test_a_label_that_both_lists_have_is_combined_on_request(tmp_path):
+    store = tmp_path / "counts.db"
+    report(store, LIST, ["run", "swim"] * 1500)
+    report(store, LIST | {"values": ["swim", "run"]}, ["swim"] * 1000)
+    with open_store(store) as answers:
+        assert "one row that both have" in answers.estimate("m").warnings[0]
+        assert answers.estimate("m", value="swim").reports == 1000
+        both = answers.estimate("m", value="run")
+    assert (both.reports, both.warnings) == (4000, ())
+    assert both.row("run").unbiased == pytest.approx(3 / 8, abs=0.03)
 
 
 def test_fleets_that_share_a_metrics_name_are_never_mixed(tmp_path):

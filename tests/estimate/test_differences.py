@@ -15,18 +15,20 @@ from tinyldp_collector.estimators import Query
 RUNS = 300
 DEVICES = 4000
 ALWAYS = Span(None, None)
+NUMBER = {"kind": "number", "range": [0, 1]}
 # At a high ε most of the variance is sampling's; at a low one, most is noise that groups share.
 KINDS = {
     "flag": ({"kind": "flag", "epsilon": 1.5}, "true"),
     "clear flag": ({"kind": "flag", "epsilon": 6.0}, "true"),
-    "projective": ({"kind": "category", "epsilon": 2.0, "values": labels(7), "other": False}, "v1"),
-    "window": ({"kind": "number", "epsilon": 2.0, "range": [0, 1]}, "mean"),
-    "clear window": ({"kind": "number", "epsilon": 7.0, "range": [0, 1]}, "mean"),
-    "laplace": (
-        {"kind": "number", "epsilon": 3.0, "range": [0, 1], "mechanism": "laplace"},
-        "mean",
-    ),
+    "projective": ({"kind": "category", "epsilon": 2.0, "values": labels(11)}, "v1"),
+    "window": (NUMBER | {"epsilon": 2.0}, "mean"),
+    "clear window": (NUMBER | {"epsilon": 7.0}, "mean"),
+    "laplace": (NUMBER | {"epsilon": 3.0, "mechanism": "laplace"}, "mean"),
 }
+
+
+def slow(*names):
+    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
 def sampled(metric, rates, seed, devices=DEVICES):
@@ -45,7 +47,9 @@ def assert_nominal(rows, difference):
 
 
 @pytest.mark.parametrize("rates", [(0.9, 0.9), (0.2, 0.7)])
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize(
+    "name", ["clear flag", "window", *slow("flag", "projective", "clear window", "laplace")]
+)
 def test_a_difference_between_groups_is_covered_at_the_nominal_rate(name, rates):
     keys, value = KINDS[name]
     metric, question = metric_of(by=["a", "b"], **keys), Question(Query(value), "b")
@@ -56,22 +60,24 @@ def test_a_difference_between_groups_is_covered_at_the_nominal_rate(name, rates)
     assert_nominal([each.row(value) for each in rows], rates[1] - rates[0])
 
 
-@pytest.mark.parametrize("name", ["flag", "projective", "window", "laplace"])
+@pytest.mark.parametrize("name", slow("flag", "projective", "window", "laplace"))
 def test_the_covariance_of_two_groups_is_that_of_repeated_runs(name):
     keys, value = KINDS[name]
     metric = metric_of(by=["a", "b"], by_other=False, **keys)
-    groups, errors, stated = np.arange(3000) % 2, [], []
-    for seed in range(600):
-        version = Version(metric, {0: tally_of(metric, np.ones(3000), seed, groups=groups)})
+    groups, runs, errors, stated = np.arange(1500) % 2, 1000, [], []
+    for seed in range(runs):
+        version = Version(metric, {0: tally_of(metric, groups, seed, groups=groups)})
         estimate = version.estimator.estimate(version.periods)
         errors.append([estimate.row(value, group).unbiased for group in "ab"])
         stated.append(version.estimator.group_covariance(version.periods, "a", "b")[value])
-    (variance, covariance), _ = np.cov(np.transpose(errors))
-    assert np.mean(stated) == pytest.approx(covariance, abs=SIGMAS * variance * (2 / 600) ** 0.5)
+    (first, covariance), (_, second) = np.cov(np.transpose(errors))
+    allowed = SIGMAS * math.sqrt((first * second + covariance**2) / runs)
+    print(np.mean(stated), covariance, allowed)
+    assert np.mean(stated) == pytest.approx(covariance, abs=allowed)
 
 
 @pytest.mark.parametrize("rates", [(0.4, 0.4), (0.2, 0.3)])
-@pytest.mark.parametrize("name", ["clear flag", "clear window", "laplace"])
+@pytest.mark.parametrize("name", ["clear flag", *slow("clear window", "laplace")])
 def test_a_difference_between_times_is_covered_at_the_nominal_rate(name, rates):
     keys, value = KINDS[name]
     metric, rows = metric_of(**keys), []

@@ -19,7 +19,9 @@ def number(epsilon, **keys):
 
 
 @pytest.mark.parametrize("shape", READINGS)
-@pytest.mark.parametrize("epsilon", [1.0, 2.0, 5.0])
+@pytest.mark.parametrize(
+    "epsilon", [2.0, *(pytest.param(each, marks=pytest.mark.slow) for each in (1.0, 5.0))]
+)
 @pytest.mark.parametrize("mechanism", ["window", "laplace"])
 def test_the_mean_is_unbiased_for_the_readings_that_were_reported(mechanism, epsilon, shape):
     metric, readings = number(epsilon, mechanism=mechanism), READINGS[shape]

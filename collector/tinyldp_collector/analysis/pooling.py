@@ -58,7 +58,7 @@ def _pool_part(
 ) -> tuple[Row, ...]:
     parts: dict[tuple[str | None, str], list[_Part]] = defaultdict(list)
     for each in reversed(estimates):
-        sizes = _sizes(each) if of_group else {None: Size()}
+        sizes: dict[str | None, Size] = _sizes(each) if of_group else {None: Size()}
         for row in rows_of(each):
             size = sizes[row.group]
             part = _Part(row, each.reports * size.divisor, each.reports * size.stderr)

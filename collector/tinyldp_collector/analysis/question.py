@@ -75,7 +75,7 @@ class Question:
     def _pooled(
         self, versions: Sequence[Version], span: Span, leading: Metric
     ) -> tuple[Estimate, list[tuple[Version, Estimate]]]:
-        kept, left_out = select(versions, leading)
+        kept, left_out = select(versions, leading, self.query.value)
         parts = [(each, each.estimator.estimate(each.periods, self.query)) for each in kept]
         whole = pool(
             [part for _, part in parts] or [estimator_for(leading).estimate([], self.query)]

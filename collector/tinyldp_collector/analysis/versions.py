@@ -80,10 +80,13 @@ def find_versions(
     return found
 
 
-def combinable(first: Metric, second: Metric) -> bool:
-    """Whether the two versions' rows mean the same, so that one estimate can cover both."""
-    meanings = (estimator_for(metric).meaning() for metric in (first, second))
-    return first.fleet == second.fleet and len(set(meanings)) == 1
+def combinable(first: Metric, second: Metric, value: str | None = None) -> bool:
+    """Whether two versions' rows, or one row, mean the same: then one estimate covers both."""
+    if first is second:
+        return True
+    estimators = map(estimator_for, (first, second))
+    meanings = {each.meaning() if value is None else each.row_meaning(value) for each in estimators}
+    return first.fleet == second.fleet and len(meanings) == 1
 
 
 def newest(versions: Sequence[Version]) -> Metric:
@@ -91,20 +94,16 @@ def newest(versions: Sequence[Version]) -> Metric:
     return next((each for each in reversed(versions) if each.reports), versions[-1]).metric
 
 
-def select(versions: Sequence[Version], leading: Metric) -> tuple[list[Version], list[str]]:
+def select(
+    versions: Sequence[Version], leading: Metric, value: str | None
+) -> tuple[list[Version], list[str]]:
     """The versions with reports that go with `leading`, and a warning for each that does not."""
     kept, warnings = [], []
     for version in versions:
-        if version.reports and combinable(version.metric, leading):
+        if version.reports and combinable(version.metric, leading, value):
             kept.append(version)
         elif version.reports:
-            changed = ", ".join(differences(version.metric, leading))
-            warnings.append(
-                f"left out {version.reports:,} reports of version "
-                f"{fingerprint_text(version.metric)}, which cannot be combined with version "
-                f"{fingerprint_text(leading)} (they differ in: {changed}); ask for that version "
-                "to see them"
-            )
+            warnings.append(_left_out(version, leading))
     return kept, warnings
 
 
@@ -120,6 +119,17 @@ def differences(old: Metric, new: Metric) -> list[str]:
     if _range(old) != _range(new):
         words.append("range")
     return list(dict.fromkeys(words)) or changed
+
+
+def _left_out(version: Version, leading: Metric) -> str:
+    changed = ", ".join(differences(version.metric, leading))
+    shared = min(set(version.metric.values) & set(leading.values), default="mean")
+    by_row = ", or for one row that both have" * combinable(version.metric, leading, shared)
+    return (
+        f"left out {version.reports:,} reports of version {fingerprint_text(version.metric)}, "
+        f"which cannot be combined with version {fingerprint_text(leading)} (they differ in: "
+        f"{changed}); to count them, ask for that version{by_row}"
+    )
 
 
 def _range(metric: Metric) -> tuple[Decimal, Decimal]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tinyldp_collector.estimators.base import Estimator, Query
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 __all__ = ["Estimator", "Query", "estimator_for"]
 

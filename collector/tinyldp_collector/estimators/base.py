@@ -17,7 +17,7 @@ from tinyldp_collector.results import Estimate, Row
 from tinyldp_collector.tally import Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 Outputs = NDArray[np.uint8]
 """One report's output bytes in each row."""
@@ -78,11 +78,15 @@ class Estimator(ABC):
         found = self.answer(periods, query)
         if query.value is None or "value" in self.handles or not found.rows:
             return found
-        return replace(found, rows=self._rows_for(query.value, found.rows))
+        return replace(found, rows=self._rows_for(query.value, found.rows), histogram=())
 
     def meaning(self) -> Hashable:
         """Versions of a metric with equal meanings have rows that may be averaged by reports."""
         return self.metric.fingerprint
+
+    def row_meaning(self, value: str) -> Hashable:
+        """The same for one row, which may keep its meaning while others change theirs."""
+        return self.meaning()
 
     def group_covariance(
         self, periods: Sequence[Tally], first: str, second: str

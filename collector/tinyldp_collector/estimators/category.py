@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyldp.labels import OTHER
+from tinyldp.labels import OTHER, canonical
 from tinyldp_collector.estimators.base import Outputs, Query, integers
 from tinyldp_collector.estimators.label_fit import LabelFit
 from tinyldp_collector.estimators.own_sets import OwnSets
@@ -20,7 +20,7 @@ from tinyldp_collector.results import Z95, Estimate, Row
 from tinyldp_collector.tally import Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 
 class CategoryEstimator(SplitEstimator):
@@ -66,6 +66,12 @@ class CategoryEstimator(SplitEstimator):
     def forgery_shift(self, fraction: float) -> float:
         """All forged reports land in the set of a label that nobody holds; groups are equal."""
         return fraction * self.metric.groups * (1 - self.sets.false_hit) / self.sets.gap
+
+    def row_meaning(self, value: str) -> Hashable:
+        """A listed label's share does not depend on the list, if `(other)` takes the rest."""
+        if self.metric.other and canonical(value) in self.metric.values:
+            return "listed label", frozenset(self.group_names), self.metric.optional
+        return self.meaning()
 
     def possible(self) -> tuple[float, float]:
         return 0.0, 1.0

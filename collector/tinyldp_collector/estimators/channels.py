@@ -19,7 +19,7 @@ from tinyldp_collector.estimators.split import Size
 from tinyldp_collector.tally import Floats
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from tinyldp_collector.results import Z95, Bin, Estimate, Row
 from tinyldp_collector.tally import Floats, Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
 _MOST_BINS = 24
@@ -56,6 +56,9 @@ class DistributionEstimator(NumberEstimator):
     def meaning(self) -> Hashable:
         """The quantiles of two fleets together are no average of each one's quantiles."""
         return self.metric.fingerprint
+
+    def row_meaning(self, value: str) -> Hashable:
+        return super().meaning() if value == "mean" else self.meaning()
 
     def _quantile_row(self, percent: int, cumulative: Cumulative, smoothed: float) -> Row:
         found = cumulative.quantile(percent / 100)

@@ -18,7 +18,7 @@ from tinyldp_collector.results import Z95, Estimate, Row
 from tinyldp_collector.tally import Floats, Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 
 class NumberEstimator(SplitEstimator):

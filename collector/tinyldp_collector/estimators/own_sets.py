@@ -16,7 +16,7 @@ from tinyldp_collector.estimators.geometry import projective_space
 from tinyldp_collector.tally import Floats, Integers
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 
 class Space(Protocol):
