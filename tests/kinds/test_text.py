@@ -1,5 +1,7 @@
 """Text: what a device reports for a string, and what the collector finds."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,9 +22,12 @@ def fleet(seed=1, **keys):
     return OneMetricFleet(seed, **{"kind": "text", "epsilon": 4, "max_bytes": 12, **keys})
 
 
+def random_letters(count):
+    return np.random.default_rng(0).integers(97, 123, (count, 7), np.uint8)
+
+
 def rare_strings(count, prefix=""):
-    letters = np.random.default_rng(0).integers(97, 123, (count, 7), np.uint8)
-    return [prefix + row.tobytes().decode() for row in letters]
+    return [prefix + row.tobytes().decode() for row in random_letters(count)]
 
 
 def reported(value):
@@ -90,6 +95,16 @@ def test_nothing_is_listed_when_every_string_is_rare(devices):
     assert "no string stands out" in found.warnings[0]
 
 
+@pytest.mark.parametrize("devices", [30, 100_000])
+def test_absent_strings_pass_a_threshold_no_more_often_than_the_search_assumes(devices):
+    held, absent = fleet(max_bytes=7), random_letters(1_000_000)
+    tally = held.tally(["0", "10", "200"], counts=[6, 3, 1], devices=devices)
+    evidence = TextEvidence(held.metric, held.estimator.sets, tally)
+    scores = evidence.whole_score(absent)
+    expected = len(absent) * NormalDist().cdf(-3.5)
+    assert np.sum(scores > 3.5) < expected + 4.5 * expected**0.5
+
+
 def test_strings_that_are_cut_alike_are_counted_together():
     held = ["naïveté one", "naïveté two", "other"]
     found = fleet(max_bytes=8).estimate(held, "naïveté three", counts=[5000] * 3)
@@ -123,7 +138,7 @@ def test_intervals_include_collisions_when_they_are_all_the_error():
     devices, strings, each = fleet(max_bytes=7), rare_strings(50_000), 2 * 10**8
     metric, sets = devices.metric, devices.estimator.sets
     hashing = TextEvidence(metric, sets, Tally.empty())
-    rows = np.array(strings, "S7").view(np.uint8).reshape(-1, 7)
+    rows = random_letters(len(strings))
     by_level = []
     for level in range(metric.levels):
         points = hashing.points(hashing.states(rows, level, level + 1))
@@ -138,7 +153,7 @@ def test_intervals_include_collisions_when_they_are_all_the_error():
 def test_the_best_estimate_leaves_out_a_level_that_collides():
     devices = fleet(max_bytes=7)
     hashing = devices.metric.randomizer()
-    rows = np.array(rare_strings(200_000), "S7").view(np.uint8).reshape(-1, 7)
+    rows = random_letters(200_000)
     evidence = TextEvidence(devices.metric, devices.estimator.sets, Tally.empty())
     collides = np.concatenate(
         [

@@ -38,7 +38,7 @@ class BucketSpace:
     def sums(self, weights: NDArray[Any]) -> Floats:
         """For each input, the sum of `weights` over its cells."""
         sums = self._space.sums(self._gather(self._cells(), weights))
-        return sums.take(self._inputs(np.arange(self._vectors)))
+        return np.asarray(sums[self._inputs(np.arange(self._vectors))])
 
     def shared_sums(self, weights: Floats, first: Integers, second: Integers) -> Floats:
         """For pairs of distinct inputs, the sum of `weights` over the cells of both."""
