@@ -72,7 +72,6 @@ def test_the_covariance_of_two_groups_is_that_of_repeated_runs(name):
         stated.append(version.estimator.group_covariance(version.periods, "a", "b")[value])
     (first, covariance), (_, second) = np.cov(np.transpose(errors))
     allowed = SIGMAS * math.sqrt((first * second + covariance**2) / runs)
-    print(np.mean(stated), covariance, allowed)
     assert np.mean(stated) == pytest.approx(covariance, abs=allowed)
 
 

@@ -21,7 +21,7 @@ def between_groups(first: Estimate, second: Estimate, covariance: Mapping[str, f
         for row in first.rows
         if row.value in theirs
     )
-    return replace(first, rows=rows, sides=(first, second))
+    return replace(first, rows=rows, none=None, groups=(), sides=(first, second))
 
 
 def between_times(first: Estimate, second: Estimate) -> Estimate:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -50,9 +51,9 @@ def _print_tables(estimate: Estimate, top: int | None) -> None:
         output.say("Nothing stands out from the noise.")
     if estimate.histogram:
         _print_rows("readings", estimate.histogram, True, False, 0, ranked=False)
-    if sizes := [*estimate.groups, *filter(None, [estimate.none])]:
-        changed = difference and not estimate.groups and "group" not in estimate.details
-        _print_rows("of all reports", sizes, True, changed, 0, ranked=False)
+    sizes = [*estimate.groups, *filter(None, [estimate.none])]
+    if sizes:
+        _print_rows("of all reports", sizes, True, difference, 0, ranked=False)
 
 
 def _title(estimate: Estimate) -> str:
@@ -71,11 +72,12 @@ def _print_rows(
     heading: str, rows: Sequence[Row], shares: bool, difference: bool, top: int, ranked: bool = True
 ) -> None:
     shown = _leading(rows, top, ranked=ranked and shares)
-    longest = max(abs(row.estimate) for row in shown) or 1
+    longest = (max(abs(row.estimate) for row in shown) or 1) if len(shown) > 1 else 1
+    typical = statistics.median(row.stderr for row in shown)
     columns = [heading, "difference" if difference else "estimate", "95% interval"]
     body = []
     for row in shown:
-        cells = _cells(row, shares, difference)
+        cells = _cells(row, shares, difference, typical)
         if shares and not difference:
             cells.append(output.bar(row.estimate / longest, style="dim" if row.noise else "cyan"))
         body.append([*cells, _mark(row, difference)])
@@ -102,7 +104,7 @@ def _print_trend(estimate: Estimate, top: int) -> None:
         rows = [present[key] for key in followed if key in present]
         start: list[object] = [_moment(period.since), period.reports]
         for row in rows or _leading(period.rows, top, period.shares):
-            value, *numbers = _cells(row, period.shares, False)
+            value, *numbers = _cells(row, period.shares, False, row.stderr)
             name = value if row.group is None else output.styled(f"{row.group}: ") + value
             picture = output.bar(row.estimate) if period.shares else None
             body.append([*start, name, *numbers, picture, _mark(row, False)])
@@ -128,15 +130,15 @@ def _leading(rows: Sequence[Row], top: int, ranked: bool) -> Sequence[Row]:
     return rows[: top or None]
 
 
-def _cells(row: Row, shares: bool, difference: bool) -> list[Text]:
-    """The label, estimate and interval, with as many digits as the interval can back."""
+def _cells(row: Row, shares: bool, difference: bool, stderr: float) -> list[Text]:
+    """The label, estimate and interval, with as many digits as `stderr` can back."""
     numbers = [row.estimate, row.low, row.high]
     if shares:
         numbers = [min(max(number, -1 if difference else 0), 1) for number in numbers]
     # Shrinkage can leave the best estimate just outside the interval, which would read as an error.
     best, low, high = numbers[0], min(numbers), max(numbers)
     scale, unit = (100, "%") if shares else (1, "")
-    decimals = 1 - math.floor(math.log10(max(2 * scale * row.stderr, 1e-3 if shares else 1e-30)))
+    decimals = 1 - math.floor(math.log10(max(2 * scale * stderr, 1e-3 if shares else 1e-30)))
     pattern = f"{'+' if difference else ''}z,.{max(decimals, 0)}f"
     best_text, low_text, high_text = (f"{scale * x:{pattern}}{unit}" for x in (best, low, high))
     texts = row.value, best_text, f"{low_text} to {high_text}"

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 FALSE_ALARM = 1e-7
-"""The most that one test may accuse an honest fleet. An estimate runs fewer than ten."""
+"""The most that one test may accuse an honest fleet."""
 
 
 def out_of_bounds(
