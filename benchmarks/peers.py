@@ -3,7 +3,7 @@
 Usage: python benchmarks/peers.py [--reports N] [--environments DIR]
 
 Times are CPU seconds from true values to estimates. Ours include the cryptographic generator,
-frames, bundles, parsing, dropping duplicates and a commit to SQLite; the peers have none of those.
+frames and parsing, which the peers lack. A second row adds duplicate removal and a SQLite store.
 Exits 1 if we are not 100 times as fast as the fastest peer protocol of equal error.
 """
 
@@ -14,20 +14,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import tinyldp
-from tinyldp_collector import Fleet, open_store
+from tinyldp_collector import Fleet, open_store, wire
 from tinyldp_collector.cli.output import print_table, say
+from tinyldp_collector.estimators import estimator_for
+from tinyldp_collector.tally import Tally
 
 LABELS, EPSILON, ZIPF_EXPONENT = 2600, 4.0, 1.1
 TARGET = 100
 # One run measures n·MSE to about 3%. The next best protocols have over twice the error.
 EQUAL_ERROR = 1.25
 OUR_RUNS = 5
+BUNDLES_AT_ONCE = 32
 PEERS = {
     "pure-ldp": ["pure-ldp==1.2.0", "numpy==2.2.6", "xxhash==3.8.2", "scikit-learn", "statsmodels"],
     "multi-freq-ldpy": ["multi-freq-ldpy==0.2.5", "xxhash==3.8.2", "scipy"],
@@ -78,26 +82,42 @@ def run_peer(library, environments, values, scratch):
         yield Result(library, run["protocol"], run["seconds"], scaled_error(run["shares"], values))
 
 
-def run_ours_once(plan, values, store):
-    start = time.process_time()
+def in_memory(plan, values, _store):
+    """Randomize, frame, bundle, parse, check, count and estimate."""
+    metric = plan.metric("label")
+    estimator = estimator_for(metric)
+    messages = Fleet(plan).report("label", values).messages()
+    tally = Tally.empty()
+    while some := list(islice(messages, BUNDLES_AT_ONCE)):
+        batch = wire.parse((int(topic.rpartition("/")[2]), payload) for topic, payload in some)
+        ours = np.flatnonzero(batch.reports.fingerprint == metric.fingerprint)
+        outputs = batch.outputs(ours, metric.output_bytes)
+        tally += estimator.fold(outputs.compress(estimator.valid(outputs), axis=0))
+    return estimator.estimate([tally])
+
+
+def through_a_store(plan, values, store):
+    """The same, and also drop duplicates and commit to a new SQLite file."""
     Fleet(plan).report("label", values).count_into(store)
     with open_store(store) as answers:
-        estimate = answers.estimate("label")
-    seconds = time.process_time() - start
-    if estimate.reports != len(values):
-        sys.exit(f"counted {estimate.reports} of {len(values)} reports")
-    rows = sorted(estimate.rows, key=lambda row: int(row.value))
-    return seconds, scaled_error([row.unbiased for row in rows], values)
+        return answers.estimate("label")
 
 
-def run_ours(values, scratch):
+def run_ours(pipeline, values, scratch):
     (scratch / "plan.toml").write_text(PLAN)
     plan = tinyldp.load_plan(scratch / "plan.toml")
+    seconds, errors = [], []
+    for run in range(1 + OUR_RUNS):
+        start = time.process_time()
+        estimate = pipeline(plan, values, scratch / f"{run}.db")
+        seconds.append(time.process_time() - start)
+        if estimate.reports != len(values):
+            sys.exit(f"counted {estimate.reports} of {len(values)} reports")
+        rows = sorted(estimate.rows, key=lambda row: int(row.value))
+        errors.append(scaled_error([row.unbiased for row in rows], values))
+    protocol = f"{plan.metric('label').mechanism}, {pipeline.__name__.replace('_', ' ')}"
     # The first run pays for imports, as the peers' imports and compilation go untimed too.
-    _, *runs = (run_ours_once(plan, values, scratch / f"{run}.db") for run in range(1 + OUR_RUNS))
-    seconds, errors = zip(*runs, strict=True)
-    mechanism = plan.metric("label").mechanism
-    return Result("tinyldp", mechanism, statistics.median(seconds), statistics.mean(errors))
+    return Result("tinyldp", protocol, statistics.median(seconds[1:]), statistics.mean(errors))
 
 
 def main():
@@ -109,7 +129,8 @@ def main():
     world = np.random.default_rng(0)
     values = world.choice(LABELS, options.reports, p=popularity / popularity.sum())
     with tempfile.TemporaryDirectory() as scratch:
-        ours = run_ours(values, Path(scratch))
+        ours = run_ours(in_memory, values, Path(scratch))
+        stored = run_ours(through_a_store, values, Path(scratch))
         peers = [
             result
             for library in PEERS
@@ -124,7 +145,7 @@ def main():
                 round(result.error, 3),
                 round(result.seconds / ours.seconds, 1),
             )
-            for result in (ours, *peers)
+            for result in (ours, stored, *peers)
         ],
         title=f"{len(values):,} reports, {LABELS:,} labels, ε = {EPSILON:g}",
     )

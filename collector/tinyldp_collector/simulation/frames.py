@@ -107,15 +107,17 @@ class Frames:
         randomizer = native.prepared(self._metric)
         generator = native.Generator(self._noise_seed)
         size = max(1, _BATCH_BYTES // (randomizer.frame_bytes + self._metric.input_bytes))
-        ends = np.cumsum(self.counts)
+        ends = None if (self.counts == 1).all() else np.cumsum(self.counts)
         for first in range(0, self._devices, size):
-            devices = min(size, self._devices - first)
+            stop = min(first + size, self._devices)
+            devices = stop - first
+            rows = slice(first, stop) if ends is None else _rows_held(ends, first, stop)
             frames = randomizer.fleet_frames(
                 devices,
                 self._period,
                 generator,
                 secrets=self._secrets(first, devices),
-                **self._inputs.columns(_rows_held(ends, first, first + devices)),
+                **self._inputs.columns(rows),
             )
             yield np.frombuffer(frames, np.uint8).reshape(devices, -1)
 

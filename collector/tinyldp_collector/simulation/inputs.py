@@ -30,12 +30,12 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.which)
 
-    def columns(self, rows: Indexes) -> dict[str, Any]:
+    def columns(self, rows: Indexes | slice) -> dict[str, Any]:
         """The kernel's input for devices that hold these rows."""
         which = self.which[rows]
         return {
-            "values": self.values[which],
-            "missing": self.missing[which],
+            "values": self.values.take(which),
+            "missing": self.missing.take(which) if self.missing.any() else None,
             "data": self.data[which] if self.data.size else None,
             "groups": None if self.groups is None else self.groups[rows],
         }
@@ -100,7 +100,7 @@ def _distinct_numbers(array: NDArray[Any]) -> tuple[list[Any], Indexes]:
     if array.dtype.kind == "i" and len(array) and 0 <= array.min() <= array.max() < len(array):
         # Label indexes. Counting them is several times faster than sorting them.
         present = np.bincount(array) > 0
-        return np.flatnonzero(present).tolist(), (np.cumsum(present) - 1)[array]
+        return np.flatnonzero(present).tolist(), (np.cumsum(present) - 1).take(array)
     distinct, which = np.unique(array, return_inverse=True)
     return distinct.tolist(), which.astype(np.int64, copy=False)
 

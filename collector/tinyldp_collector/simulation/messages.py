@@ -71,7 +71,7 @@ def _bundled(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
         entries = _with_lengths(batch)
         entry = entries.itemsize
         full = entry * min(bundle, (frame.MAX_MESSAGE_BYTES - 1) // entry)
-        partitions = batch[:, frame.ID_OFFSET] % frame.PARTITIONS
+        partitions = batch[:, frame.ID_OFFSET] & (frame.PARTITIONS - 1)
         ordered = entries.take(np.argsort(partitions, kind="stable"))
         ends = np.cumsum(np.bincount(partitions, minlength=frame.PARTITIONS))
         for partition, arrived in enumerate(np.split(ordered, ends[:-1])):
