@@ -18,7 +18,11 @@ def analyse(directory, harness, machine="gcc_x86_32", native=ROOT / "native"):
     golden.write_cases(directory)
     includes = " ".join(f"-I{path}" for path in (native / "include", directory, golden.HARNESS))
     command = [require("frama-c", "frama-c-base"), f"-machdep={machine}"]
-    command += [f"-cpp-extra-args={includes}", *golden.kernel_sources(native), golden.HARNESS / harness]
+    command += [
+        f"-cpp-extra-args={includes}",
+        *golden.kernel_sources(native),
+        golden.HARNESS / harness,
+    ]
     command += [*EVA, *PRECISION, "-then", "-metrics", "-metrics-eva-cover"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
@@ -36,4 +40,6 @@ def test_a_seeded_overrun_raises_an_alarm(tmp_path):
     native = shutil.copytree(ROOT / "native", tmp_path / "native")
     source = native / "src/frame.c"
     source.write_text(source.read_text().replace("LENGTH_OFFSET + 1 +", "LENGTH_OFFSET +"))
-    assert any("out of bounds write" in a for a in analyse(tmp_path, "proof_kernel.c", native=native))
+    assert any(
+        "out of bounds write" in a for a in analyse(tmp_path, "proof_kernel.c", native=native)
+    )

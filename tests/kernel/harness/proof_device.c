@@ -1,7 +1,7 @@
 /* For Frama-C Eva: calls each entry point of the device from every state, with flash that may hold
  * anything and fail at any time, any clock and any entropy. */
-#include "tinyldp.h"
 #include "proof.h"
+#include "tinyldp.h"
 
 enum { DATA_BYTES = 5, BUFFER_BYTES = 64, SCORES = 4 };
 

@@ -1,36 +1,90 @@
-/* Marks the value and the generator's key as undefined, so that Valgrind's memcheck reports any
- * branch or address that depends on either. */
+/* Marks values and noise as undefined, so that Valgrind's memcheck reports any branch or address
+ * that depends on either. Asserts show that the taint did reach the outputs. */
 #include "cases.h"
+#include "ram_platform.h"
 
-#include <stdlib.h>
 #include <valgrind/memcheck.h>
 
-static bool is_tainted(const uint8_t *byte) {
+#define TAINT(object) VALGRIND_MAKE_MEM_UNDEFINED(&(object), sizeof(object))
+
+static uint8_t data[MAX_DATA_BYTES], secret[TINYLDP_SECRET_BYTES], frame[MAX_FRAME_BYTES];
+
+static bool is_tainted(const void *byte) {
     uint8_t undefined_bits = 0;
     return VALGRIND_GET_VBITS(byte, &undefined_bits, 1) == 1 && undefined_bits != 0;
 }
 
+static bool output_is_tainted(const tinyldp_metric *metric) {
+    return is_tainted(&frame[tinyldp_frame_bytes(metric) - metric->output_bytes / 2 - 1]);
+}
+
+static tinyldp_input private_input(const tinyldp_metric *metric) {
+    tinyldp_input input = {.data = data, .data_bytes = metric->input_bytes, .secret = secret};
+    TAINT(data), TAINT(secret), TAINT(input.value), TAINT(input.group), TAINT(input.missing);
+    return input;
+}
+
+static void check_mechanism(const tinyldp_metric *metric) {
+    const tinyldp_input input = private_input(metric);
+    tinyldp_generator generator;
+    tinyldp_randomizer randomizer;
+    tinyldp_generator_seed(&generator, secret);
+    assert(tinyldp_prepare(&randomizer, metric) == TINYLDP_OK);
+    assert(tinyldp_frame(&randomizer, &input, 1, false, &generator, frame, sizeof frame) ==
+           TINYLDP_OK);
+    assert(output_is_tainted(metric));
+}
+
+static void check_encoders(const tinyldp_metric *choice) {
+    static const uint64_t keys[] = {1, 2, 3};
+    static const tinyldp_labels labels = {keys, 3};
+    float scores[MAX_DATA_BYTES] = {0};
+    const size_t count = choice->labels;
+    TAINT(scores);
+    const int32_t label = tinyldp_find_label(&labels, (const char *)scores, 12);
+    assert(is_tainted(&label));
+    assert(tinyldp_gaps_from_float(choice, scores, count, frame, sizeof frame) == TINYLDP_OK);
+    assert(is_tainted(frame));
+    assert(tinyldp_gaps_from_int8(choice, (int8_t *)scores, count, frame, sizeof frame) ==
+           TINYLDP_OK);
+    assert(is_tainted(frame));
+}
+
+/* A direct report, then a scheduled one. Nothing of the value may reach the ledger's flash. */
+static void check_device(const tinyldp_metric *metric) {
+    static const tinyldp_plan plan = {
+        "fleet", 60, 60, {.per_period = 1 << 30, .lifetime = 1 << 30}};
+    static uint8_t kept[TINYLDP_SAMPLE_PERIODS * MAX_DATA_BYTES];
+    tinyldp_randomizer randomizer = {0};
+    const tinyldp_channel channel = {
+        &randomizer, metric->buckets != 0 ? tinyldp_pay_once : tinyldp_pay_epsilon, 60, *metric};
+    tinyldp_sample sample = {.channel = &channel, .data = kept};
+    tinyldp_input input = private_input(metric);
+    tinyldp_device device;
+    tinyldp_schedule schedule;
+    size_t bytes;
+    memset(ledger_flash, 0xFF, sizeof ledger_flash);
+    assert(tinyldp_provision(&device, &platform, &plan) == TINYLDP_OK);
+    TAINT(device.generator.block);
+    assert(tinyldp_report_input(&device, &channel, &input, frame, sizeof frame) == TINYLDP_OK);
+    assert(tinyldp_schedule_start(&schedule, &device, &sample, 1) == TINYLDP_OK);
+    assert(tinyldp_observe(&schedule, &device, &channel, &input) == TINYLDP_OK);
+    /* From here on the generator also picks the time of the report, which is public. */
+    VALGRIND_MAKE_MEM_DEFINED(device.generator.block, sizeof device.generator.block);
+    now += 120;
+    assert(tinyldp_tick(&schedule, &device, frame, sizeof frame, &bytes) == TINYLDP_OK);
+    assert(VALGRIND_CHECK_MEM_IS_DEFINED(ledger_flash, sizeof ledger_flash) == 0);
+}
+
 int main(void) {
     for (const tinyldp_metric *metric = metrics; metric < metrics + METRIC_COUNT; metric++) {
-        uint8_t seed[TINYLDP_SEED_BYTES] = {0}, secret[TINYLDP_SECRET_BYTES] = {0};
-        uint8_t data[MAX_DATA_BYTES] = {0}, frame[MAX_FRAME_BYTES];
-        tinyldp_input input = {.data = data, .data_bytes = metric->input_bytes, .secret = secret};
-        VALGRIND_MAKE_MEM_UNDEFINED(seed, sizeof seed);
-        VALGRIND_MAKE_MEM_UNDEFINED(secret, sizeof secret);
-        VALGRIND_MAKE_MEM_UNDEFINED(data, sizeof data);
-        VALGRIND_MAKE_MEM_UNDEFINED(&input.value, sizeof input.value);
-        VALGRIND_MAKE_MEM_UNDEFINED(&input.group, sizeof input.group);
-        VALGRIND_MAKE_MEM_UNDEFINED(&input.missing, sizeof input.missing);
-
-        tinyldp_generator generator;
-        tinyldp_randomizer randomizer;
-        tinyldp_generator_seed(&generator, seed);
-        if (tinyldp_prepare(&randomizer, metric) != TINYLDP_OK ||
-            tinyldp_frame(&randomizer, &input, 1, false, &generator, frame, sizeof frame) !=
-                TINYLDP_OK ||
-            !is_tainted(&frame[tinyldp_frame_bytes(metric) - metric->output_bytes / 2 - 1])) {
-            return EXIT_FAILURE;
+        check_mechanism(metric);
+        if (metric->mechanism == &tinyldp_choice_mechanism) {
+            check_encoders(metric);
+        }
+        if (metric->optional) {
+            check_device(metric);
         }
     }
-    return EXIT_SUCCESS;
+    return 0;
 }

@@ -1,0 +1,128 @@
+"""What must hold for any bytes given to a parser, with sound inputs to start from.
+
+The seeded property tests and the coverage-guided fuzzer both run these.
+"""
+
+import contextlib
+import random
+
+import numpy as np
+
+from support import golden
+from support.tools import ROOT
+from tinyldp import PlanError, files, state
+from tinyldp.clock import Position
+from tinyldp.cpython import native
+from tinyldp.cpython.definition import from_json, to_json
+from tinyldp.cpython.plan_file import parse_plan
+from tinyldp.frame import BUNDLE, FRAME, FRAME_WANTING_RECEIPT, MAX_REPORTS, varint
+from tinyldp.ledger import Ledger
+from tinyldp_collector import wire
+from tinyldp_collector.estimators import estimator_for
+
+BY_FINGERPRINT = {metric.fingerprint: metric for metric in golden.METRICS.values()}
+
+
+def _take_sized(data):
+    """A length and that many bytes, and the rest; or None."""
+    for width in (1, 2, 3):
+        length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(data[:width]))
+        if data[:width] == varint(length) and width + length <= len(data):
+            return data[width : width + length], data[width + length :]
+    return None
+
+
+def _reports_in(frame):
+    """The plain reading of docs/wire-format.md, for the vectorized parser to agree with."""
+    if len(frame) <= 13 or frame[0] not in (FRAME, FRAME_WANTING_RECEIPT):
+        return []
+    reports, rest = [], frame[13:]
+    while rest:
+        if len(reports) == MAX_REPORTS or not (taken := _take_sized(rest[4:])):
+            return []
+        reports.append((int.from_bytes(rest[:4], "little"), taken[0]))
+        rest = taken[1]
+    return reports
+
+
+def _frames_in(message):
+    if message[:1] != bytes([BUNDLE]):
+        return [message]
+    frames, rest = [], message[1:]
+    while rest:
+        if not (taken := _take_sized(rest)) or not taken[0]:
+            return []
+        frames.append(taken[0])
+        rest = taken[1]
+    return frames
+
+
+def check_message(message):
+    """Given twice, so that a read past the end of one message would land in another."""
+    batch, frames = wire.parse([(0, message)] * 2), _frames_in(message) * 2
+    assert [batch.frame(i) for i in range(len(batch))] == frames
+    assert batch.unreadable == (0 if frames else 2)
+    found = [[] for _ in frames]
+    for i, frame in enumerate(batch.reports.frame):
+        found[frame].append((batch.reports.fingerprint[i], batch.output(i)))
+    assert found == [_reports_in(frame) for frame in frames]
+    assert batch.well_formed.tolist() == [bool(reports) for reports in found]
+    for fingerprint, output in found[0] if found else []:
+        _check_output(BY_FINGERPRINT.get(fingerprint), output)
+
+
+def _check_output(metric, output):
+    if metric and len(output) == metric.output_bytes:
+        outputs, estimator = np.frombuffer(output, np.uint8)[None], estimator_for(metric)
+        if estimator.valid(outputs)[0]:
+            assert estimator.fold(outputs).reports == 1
+
+
+def check_plan(data):
+    """A plan is refused with PlanError, or else the store and both kernels accept it."""
+    with contextlib.suppress(UnicodeDecodeError):
+        try:
+            plan = parse_plan(data.decode(), ROOT / "tests/plans")
+        except PlanError:
+            return
+        for metric in plan.metrics.values():
+            assert from_json(to_json(metric)).fingerprint == metric.fingerprint
+            thresholds = metric.randomizer().thresholds
+            assert native.Randomizer(metric).thresholds[: len(thresholds)] == thresholds
+
+
+def check_state(content):
+    """Sealed here, since no fuzzer would guess the checksum that guards the parser."""
+    assert state.parse(content + bytes(8)) is None
+    if parsed := state.parse(files.seal(content)):
+        caps = list(parsed.ledger.caps)
+        parsed.advance(1_800_000_000)
+        assert state.parse(parsed.to_bytes()).ledger.caps == caps
+
+
+def _sound_messages():
+    frames = [bytes.fromhex(digits) for digits in golden.FRAMES[::4]]
+    long = frames[0][:17] + varint(200) + bytes(200)
+    shared = frames[0] + frames[5][13:] + long[13:]
+    bundles = [frames[:1] * 3, frames[::3], [long, shared]]
+    return [*frames, long, shared, *map(wire.bundle, bundles)]
+
+
+def _sound_state():
+    keys = random.Random(0).randbytes(64)
+    ledger = Ledger([8, 9, 0, 0, 0], [1, 1, 0, 0, 0], {7: 3})
+    return files.unseal(state.State(ledger, Position(60), keys[:32], keys[32:]).to_bytes())
+
+
+def _sound_plans():
+    """One metric each, so that a mutation seldom spoils more than it tests."""
+    for path in sorted(ROOT.glob("tests/plans/*.toml")):
+        head, *metrics = path.read_bytes().split(b"[metrics.")
+        yield from (head + b"[metrics." + metric for metric in metrics)
+
+
+TARGETS = {
+    "message": (check_message, _sound_messages()),
+    "plan": (check_plan, list(_sound_plans())),
+    "state": (check_state, [_sound_state()]),
+}
