@@ -1,0 +1,90 @@
+import signal
+
+import pytest
+
+from benchmarks import firehose
+from support.collecting import (
+    PLAN,
+    calm_counts,
+    counts_of,
+    noised,
+    on_topics,
+    status_of,
+    wait_for_accepted,
+    wait_until,
+)
+from support.nats import nats_cluster
+from tinyldp_collector.collector import Collector
+from tinyldp_collector.ingest import Ingest
+from tinyldp_collector.partitions import ALL_PARTITIONS
+from tinyldp_collector.store import StoreError, connect
+from tinyldp_collector.store import postgres as engine
+
+__all__ = ["nats_cluster"]
+
+LOW, HIGH = frozenset(range(8)), frozenset(range(8, 16))
+
+
+def claim(store, partitions=ALL_PARTITIONS, standby=False, fleet="test"):
+    return store.database.claim(fleet, partitions, standby)
+
+
+def test_a_partition_has_one_owner_until_its_connection_ends(store, store_url):
+    with connect(store_url) as first:
+        assert claim(first) == ALL_PARTITIONS
+        assert claim(store) == set()
+        assert claim(store, fleet="other") == ALL_PARTITIONS
+    wait_until(lambda: claim(store) == ALL_PARTITIONS)
+
+
+def test_a_standby_covers_for_an_absent_collector_and_hands_back(postgres):
+    url = postgres.new_database()
+    with connect(url, create=True) as standby:
+        assert claim(standby, LOW, standby=True) == ALL_PARTITIONS
+        with connect(url) as returned:
+            assert claim(returned, HIGH) == set()
+            assert claim(standby, LOW, standby=True) == LOW
+            assert claim(returned, HIGH) == HIGH
+        wait_until(lambda: claim(standby, LOW, standby=True) == ALL_PARTITIONS)
+
+
+def test_a_frozen_owner_loses_its_partitions_and_can_write_no_more(postgres, monkeypatch):
+    url = postgres.new_database()
+    with connect(url, create=True) as frozen, connect(url) as successor:
+        ingest = Ingest(frozen, PLAN)
+        with monkeypatch.context() as impatient:
+            impatient.setattr(engine, "SILENCE_SECONDS", 2)
+            assert claim(frozen) == ALL_PARTITIONS
+        wait_until(lambda: claim(successor) == ALL_PARTITIONS)
+        with pytest.raises(StoreError):
+            ingest.add([(0, b"")])
+
+
+def test_a_second_collector_stands_by_and_finds_the_firsts_queue(broker, store_url):
+    frames = on_topics(noised(400))
+    first = Collector(PLAN, broker.url, store_url)
+    with first, Collector(PLAN, broker.url, store_url) as second:
+        firehose.publish(broker.port, frames[:200])
+        wait_for_accepted(store_url, 200)
+        assert (first.owned, second.owned) == (ALL_PARTITIONS, set())
+        first.stop()
+        firehose.publish(broker.port, frames)
+        wait_until(lambda: status_of(store_url).duplicate >= 200)
+        wait_for_accepted(store_url, 400)
+    assert (status_of(store_url).accepted, status_of(store_url).lost_sessions) == (400, 0)
+
+
+@pytest.mark.slow
+def test_takeover_through_a_clustered_broker(nats_cluster, postgres, start_daemon, tmp_path):
+    url, frames = postgres.new_database(), noised(2000)
+    first, second, devices = nats_cluster
+    doomed = start_daemon(f"mqtt://127.0.0.1:{first}", url, "--partitions", "0-7")
+    doomed.wait_for("subscribed")
+    with Collector(PLAN, f"mqtt://127.0.0.1:{second}", url, partitions=HIGH, standby=True):
+        firehose.publish(devices, on_topics(frames[:1000]))
+        wait_for_accepted(url, 1000)
+        assert doomed.end() == -signal.SIGKILL
+        firehose.publish(devices, on_topics(frames[600:]))
+        wait_for_accepted(url, 2000)
+    assert counts_of(url) == calm_counts(frames, tmp_path)
+    assert status_of(url).lost_sessions == 0

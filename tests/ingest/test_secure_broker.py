@@ -1,0 +1,76 @@
+import subprocess
+
+import pytest
+import trustme
+
+from support.cli import run
+from support.collecting import PLAN, frame, plan_text, status_of, wait_for_accepted
+from support.tools import require
+from tinyldp.broker_url import Broker
+from tinyldp.cpython.mqtt import paho_client
+from tinyldp.frame import report_topic
+from tinyldp_collector.collector import Collector
+
+PASSWORD = "correct horse"
+
+
+@pytest.fixture
+def files(tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    trustme.CA().cert_pem.write_to_path(tmp_path / "stranger.pem")
+    for name, subject in (("server", "127.0.0.1"), ("client", "collector.example")):
+        pair = authority.issue_cert(subject).private_key_and_cert_chain_pem
+        pair.write_to_path(tmp_path / f"{name}.pem")
+    command = [require("mosquitto_passwd"), "-c", "-b", tmp_path / "users", "collector", PASSWORD]
+    subprocess.run(command, check=True, capture_output=True)
+    (tmp_path / "password").write_text(PASSWORD + "\n")
+    (tmp_path / "metrics.toml").write_text(plan_text())
+    return tmp_path
+
+
+@pytest.fixture
+def url(make_broker, files):
+    broker = make_broker(
+        f"cafile {files}/ca.pem\ncertfile {files}/server.pem\nkeyfile {files}/server.pem\n"
+        f"require_certificate true\npassword_file {files}/users"
+    )
+    return f"mqtts://collector@{broker.host}:{broker.port}"
+
+
+def test_tls_with_a_client_certificate_and_a_password(url, files, db):
+    secured = Broker(
+        url,
+        ca_file=files / "ca.pem",
+        cert_file=files / "client.pem",
+        password_file=files / "password",
+    )
+    with Collector(PLAN, secured, db):
+        device = paho_client(secured)
+        device.connect(secured.host, secured.port)
+        device.loop_start()
+        for number in range(500):
+            device.publish(report_topic("test", 0), frame(16 * number), qos=1)
+        wait_for_accepted(db, 500)
+        device.disconnect()
+        device.loop_stop()
+    assert status_of(db).accepted == 500
+
+
+@pytest.mark.parametrize(
+    ("authority", "password", "words"),
+    [("stranger.pem", PASSWORD, "not trusted"), ("ca.pem", "wrong horse", "Not authorized")],
+)
+def test_what_no_retry_can_mend_ends_the_command(
+    url, files, db, monkeypatch, caplog, authority, password, words
+):
+    monkeypatch.setenv("TINYLDP_MQTT_PASSWORD", password)
+    security = ["--ca-file", files / authority, "--cert-file", files / "client.pem"]
+    outcome = run("collect", files / "metrics.toml", "--broker", url, "--store", db, *security)
+    assert (outcome.status, words in outcome.stderr) == (1, True)
+    assert "horse" not in outcome.stderr + caplog.text
+
+
+def test_the_certificate_is_verified_unasked(url, files, db):
+    outcome = run("collect", files / "metrics.toml", "--broker", url, "--store", db)
+    assert (outcome.status, "not trusted" in outcome.stderr) == (1, True)
