@@ -89,7 +89,8 @@ class Collector:
 
     def start(self, timeout: float = 60) -> None:
         """Run on a thread, and return once subscribed or standing by."""
-        self._ended = ended = Future()
+        ended: Future[None] = Future()
+        self._ended = ended
         threading.Thread(target=self._run_into, args=[ended], name="collector", daemon=True).start()
         deadline = time.monotonic() + timeout
         try:

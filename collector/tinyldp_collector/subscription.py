@@ -84,7 +84,7 @@ class Subscription:
                 self._pending.append(message.mid)
             # A retained message is replayed at every subscription, long after its id is forgotten.
             if not message.retain:
-                payloads.append(message.payload)
+                payloads.append(bytes(message.payload))
                 most_bytes -= len(message.payload)
         return payloads
 
@@ -123,7 +123,7 @@ class Subscription:
         session: dict[str, Any] = {}
         if protocol == MQTT_5:
             client = paho_client(broker, client_id, protocol, manual_ack=True)
-            properties = Properties(PacketTypes.CONNECT)
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             properties.SessionExpiryInterval = _NEVER_EXPIRES
             properties.ReceiveMaximum = _RECEIVE_MAXIMUM
             session = {"clean_start": False, "properties": properties}

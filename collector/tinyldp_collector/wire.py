@@ -5,7 +5,7 @@ Nothing here raises on what a stranger sent: a frame that cannot be read is mark
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,9 @@ Receipt = tuple[bytes, bool]
 """A frame's id as it is on the wire, and whether the frame is counted or durably held."""
 
 Indices = NDArray[np.int64]
+_Item = TypeVar("_Item", bound=np.generic)
 _VARINT_BYTES = 3
+_HEADER = np.dtype([("kind", "u1"), ("period", "<u4"), ("id", "<u8")])
 # Lets a field be read before its frame is known to be long enough to hold it.
 _PADDING = bytes(layout.HEADER_BYTES + layout.FINGERPRINT_BYTES + _VARINT_BYTES)
 
@@ -66,8 +68,13 @@ class Batch:
         """A row for each of `reports`, which must all have that length."""
         if not len(reports):
             return np.empty((0, length), np.uint8)
-        rows = _read(self.buffer, f"V{length}", self.reports.start[reports])
+        rows = _read(self.buffer, f"V{length}", pick(self.reports.start, reports))
         return rows.view(np.uint8).reshape(-1, length)
+
+
+def pick(column: NDArray[_Item], chosen: Indices) -> NDArray[_Item]:
+    """`column[chosen]` for increasing indices. Usually all are chosen, and nothing is copied."""
+    return column if len(chosen) == len(column) else column[chosen]
 
 
 def bundle(frames: Iterable[bytes]) -> bytes:
@@ -136,18 +143,18 @@ def _read_frames(buffer: bytes, runs: list[int], oversized: int, unreadable: int
     start += np.repeat(stride, count) * np.arange(len(start))
     end = start + np.repeat(length, count)
 
-    kind = _read(buffer, "u1", start)
+    headers = _read(buffer, f"V{_HEADER.itemsize}", start).view(_HEADER)
+    kind, period, ids = (headers[field].copy() for field in ("kind", "period", "id"))
     has_header = end >= start + layout.HEADER_BYTES
     wants_receipt = has_header & (kind == layout.FRAME_WANTING_RECEIPT)
     readable = wants_receipt | has_header & (kind == layout.FRAME)
     reports, well_formed = _read_reports(buffer, start, end, np.flatnonzero(readable))
-    ids = _read(buffer, "<u8", start, layout.ID_OFFSET)
     own_partition = ids.astype(np.uint8) & (layout.PARTITIONS - 1)
     return Batch(
         buffer=buffer,
         start=start,
         end=end,
-        period=_read(buffer, "<u4", start, layout.PERIOD_OFFSET),
+        period=period,
         id=ids,
         wants_receipt=wants_receipt,
         well_formed=well_formed,
@@ -164,7 +171,7 @@ def _read_reports(
     """Read the first report of all `frames`, then the second of those that go on, and so on."""
     well_formed = np.zeros(len(starts), np.bool_)
     found = []
-    position, end = starts[frames] + layout.HEADER_BYTES, ends[frames]
+    position, end = pick(starts, frames) + layout.HEADER_BYTES, pick(ends, frames)
     for _ in range(layout.MAX_REPORTS):
         length, start = _varints(buffer, position + layout.FINGERPRINT_BYTES)
         found.append(Reports(frames, _read(buffer, "<u4", position), start, length))

@@ -30,6 +30,9 @@ class Ingest:
     `Collector` sees to that by claiming partitions.
     """
 
+    _max_delay: int
+    _closed: int
+
     def __init__(
         self,
         store: Store,

@@ -14,7 +14,7 @@ from tinyldp_collector.ingest.rules import Window, grouped, validity
 from tinyldp_collector.ingest.seen import HELD, SeenIds
 from tinyldp_collector.ingest.verdicts import COUNTED, DUPLICATE, UNKNOWN_METRIC
 from tinyldp_collector.store.journal import Changes, Held, IdBlock
-from tinyldp_collector.wire import Batch, Indices
+from tinyldp_collector.wire import Batch, Indices, pick
 
 
 class _Timely(NamedTuple):
@@ -39,6 +39,7 @@ class Judgement:
         self._batch = batch
         self._window = window
         self._timely: list[_Timely] = []
+        self._ordered_ids: dict[int, NDArray[np.uint64]] = {}
         self.changes = Changes()
         self.reports = np.full(len(batch.reports.frame), UNKNOWN_METRIC, np.uint8)
 
@@ -55,9 +56,12 @@ class Judgement:
 
     def _check(self, metric: Metric, reports: Indices) -> None:
         batch = self._batch
-        self.reports[reports] = verdicts.INVALID_OUTPUT
-        reports = reports[batch.reports.length[reports] == metric.output_bytes]
-        for period, members in grouped(batch.period[batch.reports.frame[reports]], reports):
+        misfits = pick(batch.reports.length, reports) != metric.output_bytes
+        if misfits.any():
+            self.reports[reports[misfits]] = verdicts.INVALID_OUTPUT
+            reports = reports[~misfits]
+        periods = batch.period.take(pick(batch.reports.frame, reports))
+        for period, members in grouped(periods, reports):
             if verdict := self._window.verdict(metric, period):
                 self.reports[members] = verdict
             else:
@@ -76,9 +80,9 @@ class Judgement:
     def _find_duplicates(self, seen: SeenIds) -> None:
         batch = self._batch
         candidates = np.flatnonzero(self.frames <= UNKNOWN_METRIC)
-        for period, frames in grouped(batch.period[candidates], candidates):
-            ids = batch.id[frames]
-            ordered = np.sort(ids)
+        for period, frames in grouped(pick(batch.period, candidates), candidates):
+            ids = pick(batch.id, frames)
+            ordered = self._ordered_ids[period] = np.sort(ids)
             if len(known := seen.among(period, ordered)):
                 self.frames[frames[np.isin(ids, known)]] = DUPLICATE
             if (ordered[1:] == ordered[:-1]).any():
@@ -110,7 +114,7 @@ class Judgement:
 
     def _count(self) -> None:
         for metric, period, reports, outputs in self._timely:
-            counted = self.reports[reports] == COUNTED
+            counted = pick(self.reports, reports) == COUNTED
             if counted.any():
                 tally = estimator_for(metric).fold(outputs if counted.all() else outputs[counted])
                 start = self._window.start_of(metric, period)
@@ -122,8 +126,11 @@ class Judgement:
         for metric, period, _, _ in self._timely:
             ends[period] = max(ends.get(period, 0), window.end_for_ids(metric, period))
         counted = np.flatnonzero(self.frames == COUNTED)
-        for period, frames in grouped(batch.period[counted], counted):
-            self.changes.ids.append(IdBlock(period, ends[period], np.sort(batch.id[frames])))
+        for period, frames in grouped(pick(batch.period, counted), counted):
+            ids = self._ordered_ids[period]
+            if len(ids) > len(frames):  # Some were duplicates, or went into quarantine.
+                ids = np.sort(batch.id[frames])
+            self.changes.ids.append(IdBlock(period, ends[period], ids))
         if len(held := batch.id[self.frames == UNKNOWN_METRIC]):
             self.changes.ids.append(IdBlock(HELD, end_for_held_ids(window.now), np.sort(held)))
 
