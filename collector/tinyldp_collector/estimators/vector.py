@@ -21,7 +21,7 @@ from tinyldp_collector.results import Estimate, Row
 from tinyldp_collector.tally import Floats, Integers, Tally
 
 if TYPE_CHECKING:
-    from tinyldp.plan import Metric
+    from tinyldp.metric import Metric
 
 # A norm of Gaussian noise strays this many standard deviations only in a false alarm.
 _STRAY = 1 + math.sqrt(2 * math.log(2 / FALSE_ALARM))

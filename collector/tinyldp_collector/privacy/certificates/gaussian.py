@@ -9,9 +9,9 @@ from math import isqrt, sqrt
 import numpy as np
 from scipy.special import ndtr
 
+from tinyldp.input import Input
 from tinyldp.mechanisms import gaussian
 from tinyldp.mechanisms.gaussian_digit import DIGIT_SIGMA, LARGEST_DIGIT, TAILS
-from tinyldp.plan import Input
 from tinyldp_collector.privacy.certificates.base import (
     WORDS,
     Certificate,
