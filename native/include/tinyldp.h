@@ -10,5 +10,6 @@
 #include "tinyldp/schedule.h"
 #include "tinyldp/text.h"
 #include "tinyldp/topic.h"
+#include "tinyldp/vector.h"
 
 #endif
