@@ -22,6 +22,7 @@ PLAN = parse_plan(
     door = {kind = "flag", epsilon = 1}
     window = {kind = "flag", epsilon = 1}
     colour = {kind = "category", epsilon = 16, values = ["red", "green", "blue"]}
+    habit = {kind = "flag", epsilon = 0.5, memoize = true, report_epsilon = 16}
     arm = {kind = "flag", epsilon = 16, by = ["old", "new"]}
     """,
     Path(),
@@ -78,6 +79,14 @@ def test_sending_again_is_a_retry_but_reporting_again_is_new():
     assert list(sent) == list(sent)
     assert not ids(sent) & ids(fleet.report("door", [True] * 50))
     assert not ids(sent) & ids(Fleet(PLAN).report("door", [True] * 50))
+
+
+def test_devices_keep_their_memoized_answers_and_do_not_share_them():
+    fleet = seeded()
+    first, again = (outputs(fleet.report("habit", [True] * 200, at=at)) for at in (NOON, None))
+    assert first == again  # at a report ε of 16, the permanent answer shows through
+    assert len(set(first)) > 1
+    assert first != outputs(seeded(2).report("habit", [True] * 200))
 
 
 def test_one_seed_repeats_a_run_on_any_day(monkeypatch):

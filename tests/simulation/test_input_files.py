@@ -1,9 +1,12 @@
 """Files as people really save them give the clean file's result, or a message naming the cause."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tinyldp.cpython.plan_file import parse_plan
 from tinyldp.errors import InputError
@@ -138,6 +141,7 @@ def test_the_decimal_option_settles_a_doubt(read):
     ("content", "options", "message"),
     [
         ("", {}, "no rows"),
+        ("sep=;\n;", {"column": "1", "count_column": "2"}, "every cell is empty"),
         ("room,heat\n", {}, "no rows below the header"),
         (b"PK\x03\x04\0\0", {}, "not a text file"),
         ("heat\n1\n".encode("utf-16-le"), {}, "not a text file"),
@@ -165,6 +169,34 @@ def test_the_decimal_option_settles_a_doubt(read):
 def test_doubt_or_damage_is_named(read, content, options, message):
     with pytest.raises(InputError, match=message):
         read(content, **options)
+
+
+PIECES = [
+    *',,;\t \n\n\n"#.-',
+    '""',
+    "1",
+    "2",
+    "1,5",
+    "heat",
+    "n",
+    "café",
+    "NA",
+    "Total",
+    "²",
+    "sep=",
+]
+COLUMNS = st.sampled_from([None, None, "1", "2", "n", "heat", ""])
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(PIECES), max_size=20), COLUMNS, COLUMNS, st.booleans())
+def test_any_file_is_read_or_refused(tmp_path_factory, pieces, column, count_column, numeric):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("".join(pieces), "utf-8")
+    metric = PLAN.metric("heat" if numeric else "drink")
+    with suppress(InputError):
+        population = read_population(path, metric, column=column, count_column=count_column)
+        assert len(population.values) == len(population.counts or population.values) > 0
 
 
 def test_whatever_is_skipped_is_mentioned(read):

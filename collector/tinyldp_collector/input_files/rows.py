@@ -19,7 +19,7 @@ DELIMITERS = ("\t", ";", "|", ",")
 SPACES = " "
 ONE_COLUMN = "\0"  # splits nothing, as no text that we accept holds it
 
-_DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)  # Excel's convention
+_DECLARED_DELIMITER = re.compile(r'"?sep=([^"\n])"?\n', re.IGNORECASE)  # Excel's convention
 _LARGEST_CELL = 2**31 - 1  # a vector is one cell
 
 # Its warning on undecodable bytes would only repeat our own message.

@@ -38,6 +38,8 @@ class Table:
             self.remarks.append("it is not UTF-8, so it was read as Windows-1252")
         self._delimiter, header_line = find_layout(source, wanted)
         self._rows = list(source.rows(self._delimiter, check_quotes=True))
+        if not self._rows:
+            raise source.error("every cell is empty")
         self._header: Row | None = None
         if header_line is None:
             self._guess_header()
