@@ -17,9 +17,7 @@ uint32_t tinyldp_quotient(uint32_t dividend, uint32_t divisor) {
     return dividend;
 }
 
-static bool follow_counter(tinyldp_time *time, uint32_t step, uint32_t period_seconds) {
-    const uint32_t periods = tinyldp_quotient(time->elapsed + step, period_seconds);
-    time->elapsed += step - periods * period_seconds;
+static bool follow_counter(tinyldp_time *time, uint32_t periods) {
     time->period += periods;
     if (time->high < time->period) {
         time->high = time->period;
@@ -57,15 +55,16 @@ bool tinyldp_clock_advance(tinyldp_device *device) {
     const bool wall = tinyldp_is_wall_clock(reading);
     uint32_t step = reading - time->reading;
     uint32_t moved = age ^ (age + step);
-    if (reading < time->reading || step > LONGEST_STEP ||
-        wall != tinyldp_is_wall_clock(time->reading)) {
+    if (reading < time->reading || step > LONGEST_STEP) {
         step = 0;
         moved = UINT32_MAX;
     }
     time->reading = reading;
     time->age = age + step;
-    if (wall ? follow_date(time, tinyldp_quotient(reading, length))
-             : follow_counter(time, step, length)) {
+    const uint32_t seconds = wall ? reading : time->elapsed + step;
+    const uint32_t periods = tinyldp_quotient(seconds, length);
+    time->elapsed = seconds - periods * length;
+    if (wall ? follow_date(time, periods) : follow_counter(time, periods)) {
         state->period_left = state->per_period;
         state->rho_period_left = state->rho_per_period;
     }

@@ -9,7 +9,7 @@
 #define TINYLDP_NO_READING 0xFFFFFFFFu
 
 static inline bool tinyldp_is_wall_clock(uint32_t reading) {
-    return reading - TINYLDP_WALL_CLOCK_START < TINYLDP_NO_READING - TINYLDP_WALL_CLOCK_START;
+    return (uint32_t)(reading + 1) > TINYLDP_WALL_CLOCK_START; /* false for TINYLDP_NO_READING */
 }
 
 /* Division of public numbers, in a tenth of the size of the compiler's helper. */

@@ -3,11 +3,11 @@
 #include "clock.h"
 #include "entropy.h"
 #include "journal.h"
+#include "mechanism.h"
 
 /* The seed that is saved is the generator's first output, so no boot can meet another's noise. */
 tinyldp_status tinyldp_open(tinyldp_device *device, const tinyldp_platform *platform) {
-    bool settled = false;
-    const tinyldp_status status = tinyldp_journal_load(device, platform, &settled);
+    const tinyldp_status status = tinyldp_journal_load(device, platform);
     if (status != TINYLDP_OK) {
         return status;
     }
@@ -18,7 +18,7 @@ tinyldp_status tinyldp_open(tinyldp_device *device, const tinyldp_platform *plat
     tinyldp_generator_seed(&device->generator, seed);
     tinyldp_generator_read(&device->generator, seed, TINYLDP_SEED_BYTES);
     device->platform = platform;
-    return tinyldp_journal_save(device, settled ? TINYLDP_SAVE_SEED : TINYLDP_SAVE_ALL);
+    return tinyldp_journal_save(device, TINYLDP_SAVE_SEED);
 }
 
 static tinyldp_status prepare(const tinyldp_device *device, const tinyldp_channel *channel) {
@@ -73,8 +73,10 @@ tinyldp_status tinyldp_report_input(tinyldp_device *device, const tinyldp_channe
     if (status != TINYLDP_OK) {
         return status;
     }
-    return tinyldp_frame(channel->randomizer, input, period, device->platform->wants_receipts,
-                         &device->generator, frame, capacity);
+    uint8_t *output = tinyldp_frame_header(
+        &channel->metric, period, device->platform->wants_receipts, &device->generator, frame);
+    channel->metric.mechanism->randomize(channel->randomizer, input, &device->generator, output);
+    return TINYLDP_OK;
 }
 
 tinyldp_status tinyldp_report(tinyldp_device *device, const tinyldp_channel *channel, int32_t value,

@@ -3,18 +3,10 @@
 #include "arithmetic.h"
 #include "nor.h"
 
-enum { FORMAT = 1, LENGTH_MASK = 0xFF, GENERATION = 0x100 };
+enum { LENGTH_MASK = 0xFF, GENERATION = 0x100 };
 
 static uint32_t length(const tinyldp_record *record) {
     return record->state.stamp & LENGTH_MASK;
-}
-
-static uint32_t checksum(const tinyldp_record *record, uint32_t words) {
-    uint32_t check = FORMAT;
-    for (uint32_t i = 1; i < words; i++) {
-        check = tinyldp_nor_digest(check, record->words[i]);
-    }
-    return check;
 }
 
 /* The length in words of the record at `offset`, or 0 if there is no sound one. */
@@ -30,11 +22,10 @@ static uint32_t read_record(const tinyldp_flash *flash, uint32_t offset, tinyldp
             words = length(record);
         }
     }
-    return record->state.check == checksum(record, words) ? words : 0;
+    return record->state.check == tinyldp_nor_checksum(record->words, words) ? words : 0;
 }
 
-tinyldp_status tinyldp_journal_load(tinyldp_device *device, const tinyldp_platform *platform,
-                                    bool *settled) {
+tinyldp_status tinyldp_journal_load(tinyldp_device *device, const tinyldp_platform *platform) {
     if (device == NULL) {
         return TINYLDP_BAD_ARGUMENT;
     }
@@ -59,10 +50,13 @@ tinyldp_status tinyldp_journal_load(tinyldp_device *device, const tinyldp_platfo
     }
     bool retired = false;
     for (uint32_t words; (words = read_record(flash, offset, &record)) != 0;) {
+        /* Unless the record before is retired, a save was cut short, and damage could later bring
+         * that record back. A length of zero makes the next save find no room, and turn the page.
+         */
+        record.state.stamp -= retired ? 0 : words;
         for (uint32_t i = 0; i < words; i++) {
             device->record.words[i] = record.words[i];
         }
-        *settled = retired;
         retired = tinyldp_nor_is_retired(flash, offset);
         status = retired ? TINYLDP_STATE_DAMAGED : TINYLDP_OK;
         device->newest = offset;
@@ -76,7 +70,7 @@ static bool write_record(tinyldp_device *device, const tinyldp_flash *flash, uin
                          uint32_t words) {
     tinyldp_record *record = &device->record;
     record->state.stamp += words - length(record);
-    record->state.check = checksum(record, words);
+    record->state.check = tinyldp_nor_checksum(record->words, words);
     device->newest = offset;
     return flash->write(flash->context, offset + flash->write_bytes, record->words,
                         (size_t)(tinyldp_nor_span(flash, 4 * words) - flash->write_bytes));
@@ -90,16 +84,15 @@ bool tinyldp_journal_turn_page(tinyldp_device *device, const tinyldp_flash *flas
 }
 
 /* A new page gets two records, so that loading can tell from the first one's marker that the old
- * page's last record was retired too. The whole state is saved only by turning the page. */
+ * page's last record was retired too. */
 tinyldp_status tinyldp_journal_save(tinyldp_device *device, uint32_t words) {
     const tinyldp_flash *flash = &device->platform->flash;
     const uint32_t span = tinyldp_nor_span(flash, 4 * words);
     for (unsigned pass = 0; pass < 2; pass++) {
         const uint32_t old = device->newest;
         const uint32_t next = old + tinyldp_nor_span(flash, 4 * length(&device->record));
-        const bool appends =
-            pass != 0 || (words != TINYLDP_SAVE_ALL && tinyldp_nor_fits(flash, next, span) &&
-                          tinyldp_nor_is_blank(flash, next, span));
+        const bool appends = pass != 0 || (tinyldp_nor_fits(flash, next, span) &&
+                                           tinyldp_nor_is_blank(flash, next, span));
         const bool written = appends ? write_record(device, flash, next, words)
                                      : tinyldp_journal_turn_page(device, flash);
         if (!written || !tinyldp_nor_retire(flash, old)) {

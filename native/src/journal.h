@@ -17,10 +17,8 @@ enum {
     TINYLDP_SAVE_ALL = TINYLDP_STATE_WORDS
 };
 
-/* Closes the device, then reads what it can of the state; the rest is zeros.
- * `settled` says that the last save ran to its end. If not, the next must be of the whole state. */
-tinyldp_status tinyldp_journal_load(tinyldp_device *device, const tinyldp_platform *platform,
-                                    bool *settled);
+/* Closes the device, then reads what it can of the state; the rest is zeros. */
+tinyldp_status tinyldp_journal_load(tinyldp_device *device, const tinyldp_platform *platform);
 
 /* Erases the next page and starts it with the whole state, retiring nothing. */
 bool tinyldp_journal_turn_page(tinyldp_device *device, const tinyldp_flash *flash);

@@ -2,9 +2,8 @@
 #include "clock.h"
 #include "journal.h"
 #include "nor.h"
-
-/* Each coordinate's truncated tail is below 2^-52. */
-enum { TAIL_SHIFT = 12 };
+#include "tinyldp/memoized.h"
+#include "tinyldp/vector.h"
 
 static bool spend_epsilon(tinyldp_state *state, uint32_t epsilon_micros) {
     if (state->period_left < epsilon_micros || state->lifetime_left < epsilon_micros) {
@@ -25,7 +24,7 @@ tinyldp_status tinyldp_pay_epsilon(tinyldp_device *device, const tinyldp_metric 
 }
 
 tinyldp_status tinyldp_pay_once(tinyldp_device *device, const tinyldp_metric *metric) {
-    if (metric->buckets == 0) {
+    if (metric->mechanism != &tinyldp_memoized_mechanism) {
         return TINYLDP_BAD_METRIC;
     }
     tinyldp_state *state = &device->record.state;
@@ -46,11 +45,11 @@ tinyldp_status tinyldp_pay_once(tinyldp_device *device, const tinyldp_metric *me
 }
 
 tinyldp_status tinyldp_pay_rho(tinyldp_device *device, const tinyldp_metric *metric) {
-    if (metric->rho == 0) {
+    if (metric->mechanism != &tinyldp_gaussian_mechanism) {
         return TINYLDP_BAD_METRIC;
     }
     tinyldp_state *state = &device->record.state;
-    const uint32_t tail = (uint32_t)metric->length << TAIL_SHIFT;
+    const uint32_t tail = (uint32_t)metric->length * TINYLDP_DELTA_PER_ENTRY;
     if (state->rho_period_left < metric->rho || state->rho_lifetime_left < metric->rho ||
         state->delta_left < tail) {
         return TINYLDP_BUDGET_EXHAUSTED;

@@ -5,6 +5,9 @@
 
 #include "tinyldp/platform.h"
 
+/* Checksums start from this, so a record of another format is never taken for sound. */
+#define TINYLDP_NOR_FORMAT 1u
+
 static inline bool tinyldp_nor_is_usable(const tinyldp_flash *flash) {
     const uint32_t page = flash->page_bytes, unit = flash->write_bytes;
     return flash->read != NULL && flash->write != NULL && flash->erase != NULL &&
@@ -34,6 +37,9 @@ static inline uint32_t tinyldp_nor_digest(uint32_t check, uint32_t word) {
     check = (check ^ word) * 0x9E3779B1u;
     return check ^ check >> 15;
 }
+
+/* The checksum of all words but the first, which holds it. */
+uint32_t tinyldp_nor_checksum(const uint32_t *words, uint32_t count);
 
 bool tinyldp_nor_is_blank(const tinyldp_flash *flash, uint32_t offset, uint32_t bytes);
 

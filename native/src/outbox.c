@@ -8,7 +8,7 @@
 
 /* The words of an entry's header. PERIOD_END is Unix time, or 0 for a frame with no clock. */
 enum { CHECK, BYTES, SEQUENCE, PERIOD_END, AGE_AT_END, DROPPED, EXPIRED, REFUSED, HEADER_WORDS };
-enum { FORMAT = 0x101, HEADER_BYTES = 4 * HEADER_WORDS, RECEIPT_BYTES = 2, RECEIPT_REFUSED = 1 };
+enum { HEADER_BYTES = 4 * HEADER_WORDS, RECEIPT_BYTES = 2, RECEIPT_REFUSED = 1 };
 enum { ID_END = TINYLDP_FRAME_ID_OFFSET + TINYLDP_FRAME_ID_BYTES };
 
 static uint32_t word_at(const tinyldp_flash *flash, uint32_t entry, uint32_t index) {
@@ -32,7 +32,7 @@ static uint32_t sound_span(const tinyldp_flash *flash, uint32_t entry) {
     if (span == 0) {
         return 0;
     }
-    uint32_t check = FORMAT;
+    uint32_t check = TINYLDP_NOR_FORMAT;
     for (uint32_t i = 1; 4 * i < HEADER_BYTES + bytes; i++) {
         check = tinyldp_nor_digest(check, word_at(flash, entry, i));
     }
@@ -138,7 +138,7 @@ static uint32_t new_word(const uint32_t *header, const uint8_t *frame, size_t in
 static bool write_entry(const tinyldp_flash *flash, uint32_t entry, uint32_t *header,
                         const uint8_t *frame) {
     const uint32_t bytes = HEADER_BYTES + header[BYTES], unit = flash->write_bytes;
-    header[CHECK] = FORMAT;
+    header[CHECK] = TINYLDP_NOR_FORMAT;
     for (uint32_t i = 1; 4 * i < bytes; i++) {
         header[CHECK] = tinyldp_nor_digest(header[CHECK], new_word(header, frame, (size_t)i));
     }

@@ -40,9 +40,8 @@ static tinyldp_status start(tinyldp_device *device, const tinyldp_platform *plat
 
 static tinyldp_status inspect(tinyldp_device *device, const tinyldp_platform *platform,
                               const tinyldp_plan *plan) {
-    bool settled;
     const tinyldp_status status =
-        is_sound(plan) ? tinyldp_journal_load(device, platform, &settled) : TINYLDP_BAD_ARGUMENT;
+        is_sound(plan) ? tinyldp_journal_load(device, platform) : TINYLDP_BAD_ARGUMENT;
     return status == TINYLDP_OK ? TINYLDP_ALREADY_PROVISIONED : status;
 }
 

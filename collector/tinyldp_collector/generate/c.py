@@ -76,8 +76,6 @@ def _header(plan: Plan, entries: list[_Entry]) -> Iterator[str]:
 #define TINYLDP_PLAN_H
 
 #include "tinyldp.h"
-#include "tinyldp/device.h"
-#include "tinyldp/labels.h"
 
 #if TINYLDP_API_VERSION != {lib.TINYLDP_API_VERSION}
 #error "This plan was generated for another version of tinyldp. Run `tinyldp generate` again."
@@ -134,7 +132,6 @@ def _channel(entry: _Entry) -> Iterator[str]:
     metric, name = entry.metric, entry.name.lower()
     account = "once" if metric.cost.once else "rho" if metric.cost.rho else "epsilon"
     yield f"""
-extern const tinyldp_mechanism tinyldp_{metric.mechanism}_mechanism;
 static tinyldp_randomizer randomizer_{name};
 const tinyldp_channel metric_{name} = {{
     .randomizer = &randomizer_{name},
