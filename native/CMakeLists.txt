@@ -1,0 +1,23 @@
+# The C library: a CMake target, an ESP-IDF component or a Zephyr module.
+cmake_minimum_required(VERSION 3.18)
+file(GLOB tinyldp_sources "${CMAKE_CURRENT_LIST_DIR}/src/*.c")
+
+if(ESP_PLATFORM)
+    idf_component_register(SRCS ${tinyldp_sources} INCLUDE_DIRS include)
+elseif(ZEPHYR_CURRENT_MODULE_DIR)
+    if(CONFIG_TINYLDP)
+        zephyr_library_named(tinyldp)
+        zephyr_library_sources(${tinyldp_sources})
+        zephyr_include_directories(include)
+    endif()
+else()
+    project(tinyldp LANGUAGES C)
+    add_library(tinyldp STATIC ${tinyldp_sources})
+    add_library(tinyldp::tinyldp ALIAS tinyldp)
+    target_include_directories(tinyldp PUBLIC include)
+    target_compile_features(tinyldp PUBLIC c_std_99)
+    if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT MSVC)
+        # Sections let the linker drop what a plan does not use.
+        target_compile_options(tinyldp PRIVATE -ffreestanding -ffunction-sections -fdata-sections)
+    endif()
+endif()

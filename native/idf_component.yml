@@ -1,0 +1,5 @@
+version: "1.0.0"
+description: Local differential privacy telemetry for edge and TinyML devices
+license: MIT
+dependencies:
+  idf: ">=5.0"

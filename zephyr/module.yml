@@ -1,0 +1,4 @@
+name: tinyldp
+build:
+  cmake: native
+  kconfig: zephyr/Kconfig
