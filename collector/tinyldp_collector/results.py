@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -209,6 +210,14 @@ class Estimate:
             for each in self.periods or ()
             for record in each._records() or [{}]
         ]
+
+
+def rows_from_columns(*columns: Sequence[Any]) -> list[Row]:
+    """Many rows from one column for each field, several times faster than a frozen `__init__`."""
+    rows = list(map(object.__new__, [Row] * len(columns[0])))
+    for name, column in zip(Row.__slots__, columns, strict=True):
+        deque(map(getattr(Row, name).__set__, rows, column), maxlen=0)
+    return rows
 
 
 def timestamp(moment: datetime | None) -> str | None:

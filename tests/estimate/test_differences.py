@@ -32,7 +32,7 @@ def slow(*names):
 
 
 def sampled(metric, rates, seed, devices=DEVICES):
-    """A fresh sample of devices, assigned to groups at random, that hold 1 at their group's rate."""
+    """Fresh devices, assigned to groups at random, that hold 1 at their group's rate."""
     random = np.random.default_rng(seed)
     groups = random.integers(len(rates), size=devices)
     values = random.random(devices) < np.take(rates, groups)
@@ -89,7 +89,7 @@ def test_a_difference_between_times_is_covered_at_the_nominal_rate(name, rates):
     assert_nominal(rows, rates[1] - rates[0])
 
 
-@pytest.mark.parametrize("optional", [False, True])
+@pytest.mark.parametrize("optional", [False, *slow(True)])
 def test_combined_versions_are_unbiased_though_their_fleets_differ(optional):
     old, new = (
         metric_of(kind="number", range=[0, 10], optional=optional, **keys)

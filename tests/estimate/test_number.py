@@ -48,7 +48,7 @@ def test_worst_case_variance_on_the_unit_range(mechanism, epsilon, variance):
     assert estimator_for(metric).expected_stderr(1) ** 2 == pytest.approx(variance, rel=0.01)
 
 
-@pytest.mark.parametrize("mechanism", ["window", "laplace"])
+@pytest.mark.parametrize("mechanism", ["window", pytest.param("laplace", marks=pytest.mark.slow)])
 def test_groups_and_missing_readings_are_kept_apart(mechanism):
     metric = number(3.0, mechanism=mechanism, optional=True, by=["a", "b"])
     position = np.arange(5000)

@@ -16,7 +16,7 @@ from tinyldp_collector.estimators.own_sets import OwnSets
 from tinyldp_collector.estimators.plausibility import forgery_warning, out_of_bounds, tolerance
 from tinyldp_collector.estimators.shrinkage import best_shares
 from tinyldp_collector.estimators.split import SplitEstimator
-from tinyldp_collector.results import Z95, Estimate, Row
+from tinyldp_collector.results import Z95, Estimate, Row, rows_from_columns
 from tinyldp_collector.tally import Tally
 
 if TYPE_CHECKING:
@@ -91,14 +91,11 @@ class CategoryEstimator(SplitEstimator):
         low, high = unbiased - Z95 * stderr, unbiased + Z95 * stderr
         held = np.clip(unbiased, 0, 1)
         columns = best, unbiased, stderr, low, high, low <= 0
-        return list(  # by column, as there may be a million
-            map(
-                Row,
-                self.label_names,
-                *(column.tolist() for column in columns),
-                [self.group_names[group]] * len(best),
-                (held * (1 - held) / members).tolist(),
-            )
+        return rows_from_columns(
+            self.label_names,
+            *(column.tolist() for column in columns),
+            [self.group_names[group]] * len(best),
+            (held * (1 - held) / members).tolist(),
         )
 
     @property
