@@ -213,7 +213,7 @@ class Estimate:
 
 
 def rows_from_columns(*columns: Sequence[Any]) -> list[Row]:
-    """Many rows from one column for each field, several times faster than a frozen `__init__`."""
+    """Many rows from one column for each field, which avoids the slow frozen `__init__`."""
     rows = list(map(object.__new__, [Row] * len(columns[0])))
     for name, column in zip(Row.__slots__, columns, strict=True):
         deque(map(getattr(Row, name).__set__, rows, column), maxlen=0)
