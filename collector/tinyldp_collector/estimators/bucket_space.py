@@ -48,7 +48,7 @@ class BucketSpace:
     def spread(self, by_input: Floats) -> Floats:
         """For each cell, the sum of `by_input` over the inputs that own it."""
         gathered = self._gather(self._inputs(np.arange(len(by_input))), by_input)
-        return self._space.sums(gathered)[self._cells()]
+        return np.asarray(self._space.sums(gathered)[self._cells()])
 
     def _cells(self) -> NDArray[np.integer[Any]]:
         return self._space.point_of(np.arange(self._buckets, self._space.vectors))

@@ -9,18 +9,16 @@ from tinyldp.input import Input
 from tinyldp.mechanisms.choice import GAP_BITS, SPARE_BITS, gaps
 from tinyldp_collector.privacy.certificates.base import (
     WORDS,
-    Certificate,
     Floats,
     Integers,
     Loss,
-    Outputs,
     Probe,
-    as_integers,
     log_at_most,
 )
+from tinyldp_collector.privacy.certificates.one_coin import ListedOutputs
 
 
-class ChoiceCertificate(Certificate):
+class ChoiceCertificate(ListedOutputs):
     """A label is likeliest when it alone has the greatest weight, and rarest in the reverse."""
 
     def loss(self) -> Loss:
@@ -43,12 +41,6 @@ class ChoiceCertificate(Certificate):
     def distribution(self, encoded: Input) -> Floats:
         weights = self._weights[gaps(self.metric, encoded)]
         return np.asarray(weights / weights.sum())
-
-    def bins(self, encoded: Input, outputs: Outputs) -> Integers:
-        return as_integers(outputs)
-
-    def evidence(self, first: Input, second: Input, outputs: Outputs) -> Floats:
-        return (self.distribution(first) / self.distribution(second))[as_integers(outputs)]
 
     def caveats(self) -> list[str]:
         return [

@@ -1,12 +1,9 @@
 """Memoized reporting: the loss of all of a device's reports together, however many it sends."""
 
-from decimal import Decimal
-
 import numpy as np
 
 from tinyldp.input import Input
 from tinyldp.mechanisms.memoized import Memoized
-from tinyldp.mechanisms.place import place_in_group, place_label
 from tinyldp_collector.privacy.certificates.base import (
     Certificate,
     Floats,
@@ -18,6 +15,14 @@ from tinyldp_collector.privacy.certificates.base import (
     coin,
     log_at_most,
     uniform_extremes,
+)
+from tinyldp_collector.privacy.certificates.inputs import (
+    index_of,
+    label_pair,
+    label_probes,
+    level_chances,
+    reading_pair,
+    reading_probes,
 )
 
 
@@ -35,15 +40,10 @@ class MemoizedCertificate(Certificate):
         return Loss(log_at_most(ratio**buckets), exact=False)
 
     def worst_pair(self) -> tuple[Probe, Probe]:
-        metric = self.metric
-        values: list[object] = [0, 1]  # A flag's values, or the indexes of two labels.
-        if metric.kind == "number":
-            values = [float(end * Decimal(metric.resolution)) for end in (metric.low, metric.high)]
-        group = metric.by[0] if metric.by else None
-        return Probe(values[0], group), Probe(values[1], group)
+        return (reading_pair if self.metric.levels else label_pair)(self.metric)
 
     def probes(self) -> list[Probe]:
-        return [*self.worst_pair(), Probe(None), Probe("not listed", "not listed")]
+        return (reading_probes if self.metric.levels else label_probes)(self.metric)
 
     def distribution(self, encoded: Input) -> Floats:
         """Of the fresh noise, around what the secret fixes; last, of any other device's hash."""
@@ -72,10 +72,10 @@ class MemoizedCertificate(Certificate):
     def _buckets(self, encoded: Input, hashes: Integers) -> Integers:
         """The input's bucket under each hash, or -1. A reading goes to the nearer end."""
         metric = self.metric
-        index = place_label(metric, encoded)
-        if metric.kind == "number":
-            is_high = int(2 * encoded.value > metric.low + metric.high)
-            index = place_in_group(metric, encoded, metric.labels, is_high)
+        if metric.levels:
+            level = int(level_chances(metric, encoded).argmax())
+            encoded = Input(level, encoded.group, encoded.missing)
+        index = index_of(metric, encoded)
         if index is None or not metric.digits:
             return np.full(len(hashes), -1 if index is None else index)
         powers = metric.buckets ** np.arange(metric.digits)

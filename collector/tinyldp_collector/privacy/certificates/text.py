@@ -8,28 +8,23 @@ from tinyldp.input import Input
 from tinyldp.mechanisms.text import Text, reported_string
 from tinyldp_collector.estimators.geometry import projective_space
 from tinyldp_collector.privacy.certificates.base import (
-    Certificate,
     Floats,
     Integers,
-    Loss,
     Outputs,
     Probe,
     as_integers,
     coin,
-    log_at_most,
-    uniform_extremes,
 )
+from tinyldp_collector.privacy.certificates.one_coin import OneCoinCertificate
 
 
-class TextCertificate(Certificate):
+class TextCertificate(OneCoinCertificate):
     """The level's probability cancels in every ratio. The hash only picks which point is used."""
 
-    def loss(self) -> Loss:
-        heads = coin(self.thresholds[0])
-        own, outputs = self._sizes()
-        least, most = uniform_extremes(outputs)
-        inside = (1 - heads) * most + heads * uniform_extremes(own)[1]
-        return Loss(log_at_most(inside / ((1 - heads) * least)))
+    def sizes(self) -> tuple[int, int]:
+        """Those of one level."""
+        prime, digits = self.metric.prime, self.metric.digits
+        return prime ** (digits - 1) - 1, prime**digits - 1
 
     def worst_pair(self) -> tuple[Probe, Probe]:
         return Probe("a"), Probe("b")
@@ -41,7 +36,7 @@ class TextCertificate(Certificate):
     def distribution(self, encoded: Input) -> Floats:
         """By level, and then by the output's dot product with the string's point."""
         heads = coin(self.thresholds[0])
-        own, outputs = self._sizes()
+        own, outputs = self.sizes()
         by_product = np.full(self.metric.prime, float((1 - heads) * Fraction(own + 1, outputs)))
         by_product[0] = heads + (1 - heads) * Fraction(own, outputs)
         return np.tile(by_product / self.metric.levels, self.metric.levels)
@@ -62,11 +57,6 @@ class TextCertificate(Certificate):
             self.bins(each, outputs) % self.metric.prime == 0 for each in (first, second)
         )
         return np.asarray(ours.astype(float) - theirs)
-
-    def _sizes(self) -> tuple[int, int]:
-        """How many of a level's outputs a point owns, and how many there are."""
-        prime, digits = self.metric.prime, self.metric.digits
-        return prime ** (digits - 1) - 1, prime**digits - 1
 
 
 CERTIFICATE = TextCertificate
