@@ -1,0 +1,149 @@
+"""The collector's part in federated averaging: publish a model, wait for updates, move on."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tinyldp.broker_url import Broker, as_broker
+from tinyldp.cpython.mqtt import paho_client
+from tinyldp.errors import DeliveryError, InputError
+from tinyldp.federated import Model, federated_metric
+from tinyldp.frame import MAX_MESSAGE_BYTES, model_topic
+from tinyldp.plan import Plan
+from tinyldp_collector.estimators.base import Query
+from tinyldp_collector.estimators.vector import VectorEstimator
+from tinyldp_collector.store import connect
+from tinyldp_collector.tally import Floats, Tally
+
+_POLL_SECONDS = 0.5
+_BROKER_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Average:
+    """The mean of one round's clipped updates."""
+
+    round: int
+    reports: int
+    mean: Floats
+    stderr: float
+    """The standard error of each entry of `mean`."""
+    warnings: tuple[str, ...]
+
+
+class Coordinator:
+    """Leads the rounds of one vector metric, beside a collector that counts into the same store.
+
+    The store keeps the current round and its weights, so a new coordinator goes on where the last
+    one stopped, and `initial` is used only the first time. `apply(weights, average)` gives the
+    next weights; by default it adds the mean update.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        metric: str,
+        broker: Broker | str,
+        store: str | os.PathLike[str],
+        initial: ArrayLike,
+        apply: Callable[[Floats, Average], ArrayLike] | None = None,
+    ) -> None:
+        self._metric = federated_metric(plan, metric)
+        self._estimator = VectorEstimator(self._metric)
+        self._broker = as_broker(broker)
+        self._store = os.fspath(store)
+        self._apply = apply or (lambda weights, average: weights + average.mean)
+        self._size = int(np.size(initial))
+        if apply is None and self._size != self._metric.length:
+            raise InputError(
+                f"{self._size:,} weights need an `apply`, since an update of {metric!r} has "
+                f"{self._metric.length:,} entries"
+            )
+        with connect(self._store, create=True) as opened:
+            opened.register(plan)
+        self._advance(1, initial)
+
+    @property
+    def round(self) -> int:
+        """The round that is open."""
+        return self._model.round
+
+    @property
+    def weights(self) -> Floats:
+        """The weights of the open round or, once `finished`, the result."""
+        return np.array(self._model.weights, np.float64)
+
+    @property
+    def finished(self) -> bool:
+        """Whether all the metric's rounds are closed."""
+        return self.round > self._metric.rounds
+
+    def publish(self) -> None:
+        """Have the broker retain the current model for devices to fetch."""
+        topic = model_topic(self._metric.fleet, self._metric.name)
+        _retain(self._broker, topic, self._model.to_message(self._metric))
+
+    def run_round(self, reports: int, timeout: float, at_least: int = 1) -> Average | None:
+        """Publish the model, wait for `reports` updates, apply their mean and publish the next.
+
+        Devices drop out, so after `timeout` seconds `at_least` updates will do. With fewer the
+        round stays open, and the result is None.
+        """
+        if self.finished:
+            raise InputError(f"all {self._metric.rounds} rounds of {self._metric.name!r} are done")
+        self.publish()
+        deadline = time.monotonic() + timeout
+        while True:
+            tally = self._tally()
+            arrived = self._estimator.reports_by_round(tally).get(self.round, 0)
+            left = deadline - time.monotonic()
+            if arrived >= reports or left <= 0:
+                break
+            time.sleep(min(_POLL_SECONDS, left))
+        if arrived < max(min(at_least, reports), 1):
+            return None
+        found = self._estimator.estimate([tally], Query(round=self.round))
+        mean = np.array([row.unbiased for row in found.rows])
+        average = Average(self.round, arrived, mean, found.rows[0].stderr, found.warnings)
+        self._advance(self.round + 1, self._apply(self.weights, average))
+        self.publish()
+        return average
+
+    def _tally(self) -> Tally:
+        with connect(self._store) as opened:
+            return Tally.total(opened.tallies(self._metric).values())
+
+    def _advance(self, round_number: int, weights: ArrayLike) -> None:
+        """Save before publishing, and adopt what the store holds: a round has only one model."""
+        message = Model(round_number, np.ravel(weights).tolist()).to_message(self._metric)
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise InputError(f"{self._size:,} weights do not fit a message of 1 MiB")
+        if Model.from_message(self._metric, self._size, message) is None:
+            raise InputError(f"round {round_number} needs {self._size:,} finite float32 weights")
+        with connect(self._store) as opened:
+            opened.save_model(self._metric, round_number, message)
+            _, saved = opened.latest_model(self._metric) or (round_number, message)
+        model = Model.from_message(self._metric, self._size, saved)
+        if model is None:
+            raise InputError(f"the store holds a model of another size for {self._metric.name!r}")
+        self._model = model
+
+
+def _retain(broker: Broker, topic: str, payload: bytes) -> None:
+    client = paho_client(broker)
+    try:
+        client.connect(broker.host, broker.port)
+    except (OSError, UnicodeError) as error:
+        raise DeliveryError(f"cannot reach the broker at {broker}: {error}") from None
+    sent = client.publish(topic, payload, qos=1, retain=True)
+    deadline = time.monotonic() + _BROKER_SECONDS
+    try:
+        while sent.rc or not sent.is_published():
+            if client.loop(timeout=0.1) or time.monotonic() > deadline:
+                raise DeliveryError(f"the broker at {broker} did not take the model")
+    finally:
+        client.disconnect()
