@@ -43,7 +43,7 @@ def test_simulate_then_estimate(tmp_path, plan, metric, table, row, truth):
         assert abs(found["unbiased"] - truth) < 4.5 * found["stderr"]
 
 
-@pytest.mark.parametrize("command", ["explain", "audit"])
+@pytest.mark.parametrize("command", [pytest.param("explain", marks=pytest.mark.slow), "audit"])
 @pytest.mark.parametrize(
     ("plan", "phrases"),
     [

@@ -142,6 +142,7 @@ def test_more_periods_never_stand_in_for_more_devices():
     assert once.stderr == pytest.approx(devices.estimator.expected_stderr(10_000), rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "values", "row", "difference"),
     [(FLAG, [True, False], "true", 1), (NUMBER, [25, 15], "mean", 10)],
