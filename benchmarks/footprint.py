@@ -46,6 +46,7 @@ EXTRAS = {
 }
 _STEPS = ["step_provision", "step_open", "step_others", "step_emoji"]
 _REPORTS = 15  # Enough to turn a page of the probe's flash.
+_CPU: Any = unicorn.Uc  # type: ignore[attr-defined]  # Unicorn has no annotations.
 
 
 @dataclass(frozen=True)
@@ -122,11 +123,11 @@ class _Emulator:
             self._addresses = {name: symbol["st_value"] for name, symbol in _symbols(elf).items()}
             if elf["e_machine"] == "EM_ARM":
                 mode = unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS
-                self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, mode)
+                self._cpu = _CPU(unicorn.UC_ARCH_ARM, mode)
                 self._sp, self._link = arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_LR
                 self._result = arm_const.UC_ARM_REG_R0
             else:
-                self._cpu = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+                self._cpu = _CPU(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
                 self._sp, self._link = riscv_const.UC_RISCV_REG_SP, riscv_const.UC_RISCV_REG_RA
                 self._result = riscv_const.UC_RISCV_REG_A0
                 pointer = self._addresses["__global_pointer$"]
