@@ -1,6 +1,7 @@
 import struct
 from hashlib import sha256
 
+import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 
 from tinyldp._native import ffi, lib
@@ -10,8 +11,8 @@ from tinyldp.kernel import Generator
 KEY = bytes(range(32))
 
 
-def reference_block(key):
-    return Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor().update(bytes(64))
+def reference_block(key, blocks=1):
+    return Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor().update(bytes(64 * blocks))
 
 
 def test_chacha20_matches_rfc_8439_section_2_3_2():
@@ -31,6 +32,14 @@ def test_each_block_gives_the_next_key_and_32_bytes():
         block = reference_block(key)
         key, expected = block[:32], expected + block[32:]
     assert native.Generator(KEY).read(160) == expected
+
+
+def test_the_wide_generator_interleaves_eight_blocks_and_rekeys():
+    key, expected = KEY, b""
+    for _ in range(3):
+        words = np.frombuffer(reference_block(key, 8), "<u4").reshape(8, 16).T.tobytes()
+        key, expected = words[:32], expected + words[32:]
+    assert native.WideGenerator(KEY).read(len(expected)) == expected
 
 
 def test_the_c_generator_keeps_nothing_that_it_has_given_out():

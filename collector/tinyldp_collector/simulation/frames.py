@@ -105,7 +105,7 @@ class Frames:
 
     def _batches(self) -> Iterator[FrameRows]:
         randomizer = native.prepared(self._metric)
-        generator = native.Generator(self._noise_seed)
+        generator = native.WideGenerator(self._noise_seed)
         size = max(1, _BATCH_BYTES // (randomizer.frame_bytes + self._metric.input_bytes))
         ends = None if (self.counts == 1).all() else np.cumsum(self.counts)
         for first in range(0, self._devices, size):

@@ -18,14 +18,27 @@ class Generator:
     def __init__(self, seed: bytes) -> None:
         if len(seed) != lib.TINYLDP_SEED_BYTES:
             raise ValueError(f"a seed is {lib.TINYLDP_SEED_BYTES} bytes")
-        self.pointer = ffi.new("tinyldp_generator *")
-        lib.tinyldp_generator_seed(self.pointer, seed)
+        self.pointer = self._start(seed)
+
+    def _start(self, seed: bytes) -> Any:
+        generator = ffi.new("tinyldp_generator *")
+        lib.tinyldp_generator_seed(generator, seed)
+        return generator
 
     def read(self, count: int) -> bytes:
         """The next `count` random bytes. Each call starts on a fresh 64-bit draw."""
         result = bytearray(count)
         lib.tinyldp_generator_read(self.pointer, ffi.from_buffer(result), count)
         return bytes(result)
+
+
+class WideGenerator(Generator):
+    """The same cipher several blocks at a time, for simulated fleets."""
+
+    def _start(self, seed: bytes) -> Any:
+        self._wide = ffi.new("tinyldp_wide_generator *")
+        lib.tinyldp_wide_generator_seed(self._wide, seed)
+        return ffi.addressof(self._wide, "generator")
 
 
 class Randomizer:

@@ -6,6 +6,20 @@
 
 TINYLDP_BEGIN_DECLS
 
+#define TINYLDP_WIDE_BLOCKS 8
+
+/* ChaCha20 for simulated fleets: it makes several blocks at once, in vector registers.
+ * It wipes nothing, so a real device uses tinyldp_generator itself. */
+typedef struct tinyldp_wide_generator {
+    tinyldp_generator generator; /* what to pass to the kernel */
+    uint32_t
+        words[16 * TINYLDP_WIDE_BLOCKS]; /* the blocks, interleaved; the first 8 are the next key */
+    uint8_t next_word;
+} tinyldp_wide_generator;
+
+void tinyldp_wide_generator_seed(tinyldp_wide_generator *wide,
+                                 const uint8_t seed[TINYLDP_SEED_BYTES]);
+
 /* The fields of tinyldp_input as columns, a row for each device. A null column is all zeros. */
 typedef struct tinyldp_fleet {
     size_t devices;
