@@ -105,15 +105,22 @@ def test_a_lost_session_raises_the_alarm_and_counting_resumes(broker, db, caplog
     assert "lost a session" in run("status", "--store", db).stderr
 
 
-def test_what_was_not_committed_is_delivered_again(broker):
+def deliver_until(inbox, commit, condition):
+    wait_until(lambda: inbox.deliver(commit, 0.01) or condition())
+
+
+@pytest.mark.parametrize("after_a_lost_session", [False, True])
+def test_what_was_not_committed_is_delivered_again(broker, after_a_lost_session):
     def fail(_messages):
         raise OSError("disk full")
 
-    def deliver_until(inbox, commit, condition):
-        wait_until(lambda: inbox.deliver(commit, 0.01) or condition())
-
     with Inbox(Broker(broker.url), "test", "relay", [1]) as inbox:
         deliver_until(inbox, fail, lambda: inbox.subscribed)
+        if after_a_lost_session:
+            # This message's packet id is still unacknowledged when the new broker uses it again.
+            firehose.publish(broker.port, on_topics([frame(17)]))
+            deliver_until(inbox, lambda _: broker.restart() or (), lambda: not inbox.subscribed)
+            deliver_until(inbox, fail, lambda: inbox.subscribed)
         firehose.publish(broker.port, on_topics([frame(1)]))
         with pytest.raises(OSError, match="disk full"):
             deliver_until(inbox, fail, lambda: False)
@@ -139,7 +146,7 @@ def test_an_absent_broker_is_named_and_waited_for(broker, db, caplog):
         inbox.deliver(list, 0)
         assert f"cannot reach the broker {broker.url}" in caplog.text
         broker.start()
-        wait_until(lambda: inbox.deliver(list, 0.01) or inbox.subscribed)
+        deliver_until(inbox, list, lambda: inbox.subscribed)
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
