@@ -1,6 +1,7 @@
 """`tinyldp audit`."""
 
 import os
+from dataclasses import asdict
 from hashlib import sha256
 from typing import Annotated, Any
 
@@ -13,6 +14,8 @@ from tinyldp_collector.cli import output
 from tinyldp_collector.cli.options import FormatOption, PlanArgument
 from tinyldp_collector.cli.output import Format
 from tinyldp_collector.privacy.audit import audit, epsilon_of
+from tinyldp_collector.privacy.caps import Caps, caps_of
+from tinyldp_collector.privacy.words import caps_in_words
 
 Entry = dict[str, Any]
 
@@ -46,7 +49,8 @@ def command(
     """
     if not empirical and (samples, seed) != (None, None):
         raise InputError("--samples and --seed need --empirical")
-    metrics = load_plan(plan_path).metrics.values()
+    plan = load_plan(plan_path)
+    metrics = plan.metrics.values()
     entries = []
     with output.progress("Auditing", len(metrics)) as advance:
         for metric in metrics:
@@ -55,7 +59,7 @@ def command(
                 _add_trials(entry, metric, samples or _SAMPLES, seed)
             entries.append(entry | {"passed": not entry["failures"]})
             advance(1)
-    _print(entries, output_format)
+    _print(entries, caps_of(plan.budget), output_format)
     failures = [f"{entry['metric']}: {each}" for entry in entries for each in entry["failures"]]
     if failures:
         raise TinyldpError("\n  ".join(["the audit failed", *failures]))
@@ -95,16 +99,18 @@ def _add_trials(entry: Entry, metric: Metric, samples: int, seed: int | None) ->
     entry["failures"] += [f"in the client, {failure}" for failure in check_client(metric)]
 
 
-def _print(entries: list[Entry], output_format: Format) -> None:
+def _print(entries: list[Entry], caps: Caps, output_format: Format) -> None:
     trials = [entry | trial for entry in entries for trial in entry.get("empirical", ())]
     if output_format is Format.TABLE:
         _print_losses(entries)
         if trials:
             _print_trials(trials)
+        output.say()
+        output.say(caps_in_words(caps))
         return
     columns = _COLUMNS + (_TRIAL_COLUMNS if trials else ())
     rows = [[entry[column] for column in columns] for entry in trials or entries]
-    output.answer(output_format, {"metrics": entries}, columns, rows)
+    output.answer(output_format, {"metrics": entries, "budget": asdict(caps)}, columns, rows)
 
 
 def _print_losses(entries: list[Entry]) -> None:

@@ -9,9 +9,10 @@ from tinyldp.errors import InputError
 from tinyldp_collector.cli import output
 from tinyldp_collector.cli.options import FormatOption, PlanArgument
 from tinyldp_collector.cli.output import Format
+from tinyldp_collector.privacy.caps import Caps
 from tinyldp_collector.privacy.explanation import FORGED_SHARE, Facts, Scenario, explain
-from tinyldp_collector.privacy.guarantee import Guarantee
-from tinyldp_collector.privacy.words import percent
+from tinyldp_collector.privacy.guarantee import Guarantee, rounded_up
+from tinyldp_collector.privacy.words import caps_in_words, percent
 
 _CSV_COLUMNS = (
     *("metric", "kind", "mechanism", "epsilon", "delta", "charged", "frame_bytes"),
@@ -117,10 +118,10 @@ def _print_wanted(facts: Facts) -> None:
 
 def _print_totals(facts: Facts) -> None:
     budget, totals = facts["budget"], facts["totals"]
-    lifetime = _guarantee(budget["lifetime"]) if budget["lifetime"] else "no limit"
+    lifetime = _guarantee(budget["lifetime"]) if budget["lifetime"] else None
     output.say()
     output.say("A device's budget", "bold")
-    output.say(f"Each period: {_guarantee(budget['per_period'])}. Lifetime: {lifetime}.")
+    output.say(caps_in_words(Caps(_guarantee(budget["per_period"]), lifetime)))
     columns = [
         "composition",
         "one device",
@@ -131,7 +132,7 @@ def _print_totals(facts: Facts) -> None:
         [
             label,
             _guarantee(totals["device"][method]),
-            percent(Guarantee(**totals["device"][method]).guess_accuracy()),
+            percent(_guarantee(totals["device"][method]).guess_accuracy()),
             _guarantee(totals["household"][method]),
         ]
         for method, label in _METHODS.items()
@@ -157,6 +158,11 @@ def _print_shuffling(facts: Facts) -> None:
         f"batch has {_guarantee(shuffling)}.",
         "",
     )
+    if len(shuffling["metrics"]) > 1:
+        each = ", ".join(
+            f"{name} {rounded_up(epsilon)}" for name, epsilon in shuffling["metrics"].items()
+        )
+        _paragraph(f"For one metric's value alone, at that δ: {each}.", "")
     _paragraph(shuffling["trust"])
     if shuffling["not_covered"]:
         _paragraph(
@@ -182,9 +188,5 @@ def _amount(amount: float | None, is_share: bool) -> str:
     return f"±{rounded:,.{places}f}" + "%" * is_share
 
 
-def _guarantee(guarantee: Facts) -> str:
-    """With ε rounded up, so that what is shown is still a bound."""
-    epsilon = f"{math.ceil(round(guarantee['epsilon'] * 1e4, 4)) / 1e4:,.4f}".rstrip("0").rstrip(
-        "."
-    )
-    return f"ε = {epsilon}" + (f", δ = {guarantee['delta']:g}" if guarantee["delta"] else "")
+def _guarantee(facts: Facts) -> Guarantee:
+    return Guarantee(facts["epsilon"], facts["delta"])

@@ -22,7 +22,7 @@ FORGED_SHARE = 0.01
 SHUFFLING_TRUST = (
     "This needs a relay that is honest and does not collude with the collector, and that many "
     "distinct honest devices, with the same period and metrics, in its smallest batch after "
-    "duplicates are dropped. Against the relay, and a broker in front of it, only the local ε holds."
+    "duplicates are dropped. Against the relay, and a broker before it, only the local ε holds."
 )
 
 
@@ -119,12 +119,16 @@ def _shuffling(plan: Plan, batch: int, delta: float) -> Facts | None:
         return None
     spent = sum(costs[name].epsilon_micros for name in covered)
     local = min(spent, plan.budget.per_period) / EPSILON_UNITS
+    own = {name: costs[name].epsilon_micros / EPSILON_UNITS for name in covered}
+    shuffled = {
+        each: accounting.shuffled_epsilon(each, batch, delta) for each in {local, *own.values()}
+    }
     return {
-        "metrics": covered,
+        "metrics": {name: shuffled[epsilon] for name, epsilon in own.items()},
         "not_covered": [name for name in costs if name not in covered],
         "batch": batch,
         "local_epsilon": local,
-        "epsilon": accounting.shuffled_epsilon(local, batch, delta),
+        "epsilon": shuffled[local],
         "closed_form_epsilon": accounting.shuffled_epsilon_closed_form(local, batch, delta),
         "delta": delta,
         "trust": SHUFFLING_TRUST,

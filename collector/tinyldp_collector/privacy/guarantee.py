@@ -20,6 +20,9 @@ class Guarantee:
         check_epsilon(self.epsilon)
         check_probability(self.delta, "delta")
 
+    def __str__(self) -> str:
+        return f"ε = {rounded_up(self.epsilon)}" + (f" (δ = {self.delta:g})" if self.delta else "")
+
     def for_group(self, size: int) -> "Guarantee":
         """The guarantee for what `size` devices hold together, such as a household's."""
         check_count(size, "a group's size")
@@ -54,3 +57,10 @@ def parallel_composition(devices: Iterable[Guarantee]) -> Guarantee:
         max((guarantee.epsilon for guarantee in guarantees), default=0.0),
         max((guarantee.delta for guarantee in guarantees), default=0.0),
     )
+
+
+def rounded_up(epsilon: float) -> str:
+    """An ε as text, rounded up so that what is shown is still a bound."""
+    places = 4 if epsilon < 1 else 2
+    rounded = math.ceil(round(epsilon * 10**places, 4)) / 10**places
+    return f"{rounded:,.{places}f}".rstrip("0").rstrip(".")

@@ -62,7 +62,7 @@ def _schedule(plan: Plan, periods: int, devices: int) -> tuple[Reports, float, f
     rho = tails = 0
     for metric in plan.metrics.values():
         cost = metric.cost
-        charges = devices * (1 if cost.once else min(periods, metric.rounds or periods))
+        charges = devices * (1 if cost.once else periods)
         reports[cost.epsilon_micros / zcdp.EPSILON_UNITS] += charges
         rho += charges * cost.rho
         tails += charges * cost.delta

@@ -1,4 +1,4 @@
-"""The central (ε, δ) that shuffling earns (Feldman, McMillan and Talwar, "Hiding among the clones").
+"""The central (ε, δ) that shuffling earns, after Feldman, McMillan and Talwar.
 
 Each of the other n - 1 reports is, with probability e^-ε₀, a clone: distributed as the target's
 own report under one of its two values, chosen by a fair coin. The collector learns at most the two
@@ -28,7 +28,7 @@ def shuffled_epsilon(local_epsilon: float, devices: int, delta: float) -> float:
     check_count(devices, "devices")
     check_delta(delta)
     clones, chances = _clone_counts(devices - 1, math.exp(-local_epsilon), delta)
-    if clones[-1] == 0:
+    if local_epsilon == 0 or clones[-1] == 0:
         return local_epsilon
 
     def holds(epsilon: float) -> bool:

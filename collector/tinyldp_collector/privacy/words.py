@@ -3,6 +3,7 @@
 from tinyldp.cpython.zcdp import EPSILON_UNITS
 from tinyldp.metric import Metric
 from tinyldp.plan import Budget
+from tinyldp_collector.privacy.caps import Caps
 from tinyldp_collector.privacy.certificates import certificate_for
 from tinyldp_collector.privacy.guarantee import Guarantee
 
@@ -46,6 +47,12 @@ def in_plain_words(metric: Metric, budget: Budget | None = None) -> list[str]:
     if budget is not None:
         sentences.append(_allowance(metric, budget))
     return [*sentences, "That a device reported is not hidden."]
+
+
+def caps_in_words(caps: Caps) -> str:
+    """What the ledger enforces, both accounts together."""
+    lifetime = f"at most {caps.lifetime}" if caps.lifetime else "any amount"
+    return f"A device may lose at most {caps.per_period} in a period, and {lifetime} in its life."
 
 
 def percent(chance: float) -> str:

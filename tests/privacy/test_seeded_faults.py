@@ -1,0 +1,220 @@
+"""The audit can fail: each fault is edited into a copy of the source, and the command must see it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from typing import NamedTuple
+
+import pytest
+
+from support.cli import TINYLDP
+from support.noised import plan_text
+from support.tools import ROOT, require
+
+pytestmark = pytest.mark.slow
+
+FLAG = {"kind": "flag"}
+LIST = {"kind": "category", "values": [f"v{index}" for index in range(50)]}
+READING = {"kind": "distribution", "range": [0, 1]}
+LAPLACE = {"kind": "number", "range": [0, 1], "mechanism": "laplace"}
+C_MISFIT = "in C, outputs do not fit"
+
+
+class Fault(NamedTuple):
+    keys: dict
+    finding: str
+    edits: list  # of (file, sound text, faulty text)
+    empirical: bool = True
+
+
+def in_c(name, sound, faulty):
+    return (f"native/src/{name}.c", sound, faulty)
+
+
+def in_python(name, sound, faulty):
+    return (f"device/tinyldp/{name}.py", sound, faulty)
+
+
+FAULTS = {
+    "a threshold two millionths too high, in both kernels": Fault(
+        FLAG,
+        "it loses ε = 1.000001",
+        [
+            in_c("thresholds", "epsilon_micros - 1", "epsilon_micros + 1"),
+            in_python("thresholds", "epsilon_micros - 1", "epsilon_micros + 1"),
+        ],
+        empirical=False,
+    ),
+    "a wrong threshold in the Python port alone": Fault(
+        FLAG,
+        "derive different thresholds",
+        [in_python("thresholds", "heads + decayed", "heads + decayed // 2")],
+        empirical=False,
+    ),
+    "a Laplace tail with no threshold": Fault(
+        LAPLACE,
+        "an output is impossible",
+        [in_c("laplace", "thresholds[BEYOND] = odds", "thresholds[BEYOND] = 0")],
+        empirical=False,
+    ),
+    "a Laplace tail that the sampler cuts off": Fault(
+        LAPLACE, "in C, an attack on", [in_c("laplace", "bit <= BEYOND", "bit < BEYOND")]
+    ),
+    "a fair Laplace sign": Fault(
+        LAPLACE,
+        "in C, an attack on",
+        [
+            in_c("laplace", "generator, thresholds[SIGN])", "generator, (uint64_t)1 << 63)"),
+            in_c("laplace", "1 + magnitude", "magnitude"),
+        ],
+    ),
+    "modulo bias": Fault(
+        LIST | {"values": [f"v{index}" for index in range(100)], "epsilon": 1.0},
+        C_MISFIT,
+        [
+            in_c(
+                "mechanism",
+                "(uint32_t)(tinyldp_scale(generator->draw(generator), n) >> 32)",
+                "(uint8_t)generator->draw(generator) % n",
+            )
+        ],
+    ),
+    "a true value that is never replaced": Fault(
+        FLAG,
+        "in C, an attack on",
+        [in_c("mechanism", "heads & place->known", "(heads | 0xFFFFFFFFu) & place->known")],
+    ),
+    "a true value that the Python port never replaces": Fault(
+        LIST,
+        "in Python, an attack on",
+        [in_python("mechanisms/projective", "if heads and index", "if index")],
+    ),
+    "a window that is one output off": Fault(
+        READING | {"epsilon": 4.0},
+        C_MISFIT,
+        [in_c("mechanism", "place->start + tinyldp_uniform", "place->start + 1 + tinyldp_uniform")],
+    ),
+    "a value in the frame's id": Fault(
+        FLAG,
+        "in C, a frame's length, id or header depends on the value",
+        [
+            in_c(
+                "frame",
+                "metric->mechanism->randomize(",
+                "frame[9] ^= (uint8_t)input->value; metric->mechanism->randomize(",
+            )
+        ],
+    ),
+    "a generator that never changes its key": Fault(
+        FLAG,
+        "in Python, frame ids repeat",
+        [in_python("kernel", 'sha256(self._key + b"\\x00").digest()', "self._key")],
+    ),
+    "a reused seed": Fault(
+        FLAG,
+        "a seed is used twice",
+        [in_python("state", 'b"frame" + material', 'b"frame" + self.secret')],
+    ),
+    "clones that share their noise": Fault(
+        FLAG, "a seed is used twice", [in_python("state", "self.seed + entropy", "self.seed")]
+    ),
+    "noise drawn again on retry": Fault(
+        FLAG,
+        "a retry sends other bytes",
+        [
+            in_python(
+                "client",
+                "self._outbox.put(number, frame, self.plan, now)",
+                "self._outbox.put(number, frame, self.plan, now); "
+                "self.__dict__.setdefault('kept', []).append((number, metric, encoded, stamp, now))",
+            ),
+            in_python(
+                "client",
+                "if not self.pending():",
+                "for number, metric, encoded, stamp, now in self.kept:\n"
+                "            again = noised_frame(metric, encoded, stamp, fresh(self._entropy))\n"
+                "            self._outbox.put(number, again, self.plan, now)\n"
+                "        if not self.pending():",
+            ),
+        ],
+    ),
+    "a queue whose order depends on the value": Fault(
+        FLAG,
+        "the order, topics, lengths or ids",
+        [in_python("client", "put(number, frame", "put(number + 100 * encoded.value, frame")],
+    ),
+}
+
+
+def compile_object(source, tree):
+    includes = [f"-I{tree}/native/include", f"-I{sysconfig.get_path('include')}"]
+    command = [
+        require("cc", "gcc"),
+        "-c",
+        "-fPIC",
+        *includes,
+        source,
+        "-o",
+        source.with_suffix(".o"),
+    ]
+    subprocess.run(command, check=True)
+
+
+def link(tree):
+    extension = tree / f"device/tinyldp/_native{sysconfig.get_config_var('EXT_SUFFIX')}"
+    flags = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+    subprocess.run(
+        ["cc", "-shared", *flags, *tree.glob("native/src/*.o"), "-o", extension], check=True
+    )
+
+
+@pytest.fixture(scope="module")
+def sound_tree(tmp_path_factory):
+    """A copy of the device's source, with an object file for each C file."""
+    tree = tmp_path_factory.mktemp("sound")
+    for part in ("native", "device"):
+        shutil.copytree(ROOT / part, tree / part, ignore=shutil.ignore_patterns("*.so", "*.pyc"))
+    emit = "from build_extension import builder; builder.emit_c_code('native/src/binding.c')"
+    environment = os.environ | {"PYTHONPATH": "native"}
+    subprocess.run([sys.executable, "-c", emit], check=True, cwd=tree, env=environment)
+    for source in tree.glob("native/src/*.c"):
+        compile_object(source, tree)
+    link(tree)
+    return tree
+
+
+def run_audit(tree, plan, empirical):
+    options = ["--empirical", "--samples", "20000", "--seed", "1"] if empirical else []
+    paths = os.pathsep.join([str(tree / "device"), str(ROOT / "collector")])
+    return subprocess.run(
+        [*TINYLDP, "audit", plan, *options],
+        env=os.environ | {"PYTHONPATH": paths},
+        capture_output=True,
+        encoding="utf-8",
+    )
+
+
+def test_the_copy_passes_until_it_is_edited(sound_tree):
+    outcome = run_audit(sound_tree, ROOT / "tests/plans/core.toml", empirical=True)
+    assert outcome.returncode == 0, outcome.stderr
+
+
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_the_audit_catches(fault, sound_tree, tmp_path):
+    tree = shutil.copytree(sound_tree, tmp_path / "tree", ignore=shutil.ignore_patterns("*.pyc"))
+    for name, sound, faulty in fault.edits:
+        source = tree / name
+        text = source.read_text(encoding="utf-8")
+        assert text.count(sound) == 1, f"{name} has changed; seed this fault another way"
+        source.write_text(text.replace(sound, faulty), encoding="utf-8")
+        if source.suffix == ".c":
+            compile_object(source, tree)
+    link(tree)
+    plan = tmp_path / "metrics.toml"
+    plan.write_text(plan_text(**{"epsilon": 1.0} | fault.keys))
+    outcome = run_audit(tree, plan, fault.empirical)
+    assert outcome.returncode == 1
+    assert fault.finding in outcome.stderr
+    assert "FAIL" in outcome.stdout
