@@ -14,9 +14,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--outputs", type=int, default=1_000_000)
     parser.add_argument("--mechanism", action="append", choices=fit.MECHANISMS)
+    parser.add_argument("--implementation", action="append", choices=fit.IMPLEMENTATIONS)
     arguments = parser.parse_args()
     worst = 1.0
-    for implementation in fit.IMPLEMENTATIONS:
+    for implementation in arguments.implementation or fit.IMPLEMENTATIONS:
         for mechanism in arguments.mechanism or fit.MECHANISMS:
             p_value = fit.p_value(mechanism, implementation, arguments.outputs)
             print(f"{implementation:12} {mechanism:20} p = {p_value:.3g}", flush=True)

@@ -63,8 +63,8 @@ FAULTS = {
         LAPLACE, "in C, an attack on", [in_c("laplace", "bit <= BEYOND", "bit < BEYOND")]
     ),
     "a fair Laplace sign": Fault(
-        LAPLACE,
-        "in C, an attack on",
+        LAPLACE | {"epsilon": 2.0},
+        C_MISFIT,
         [
             in_c("laplace", "generator, thresholds[SIGN])", "generator, (uint64_t)1 << 63)"),
             in_c("laplace", "1 + magnitude", "magnitude"),
