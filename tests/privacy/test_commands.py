@@ -146,8 +146,8 @@ def test_the_fleet_or_epsilon_for_a_wanted_error_gives_that_error(plan):
     enough, less = (metric_from(kind="flag", epsilon=wanted["epsilon"] - cut) for cut in (0, 0.01))
     assert accounting.expected_error(enough, 500) <= 0.05 < accounting.expected_error(less, 500)
     metric, truth = metric_from(kind="flag", epsilon=1), np.ones(wanted["devices"])
-    errors = [estimate_of(metric, truth, seed).rows[0].unbiased % 1 for seed in range(400)]
-    within = np.mean([min(error, 1 - error) <= 0.05 for error in errors])
+    rows = [row for seed in range(400) for row in estimate_of(metric, truth, seed).rows]
+    within = np.mean([abs(row.unbiased - 1) <= 0.05 for row in rows if row.value == "true"])
     assert within == pytest.approx(0.95, abs=4 * math.sqrt(0.95 * 0.05 / 400))
 
 

@@ -1,4 +1,4 @@
-"""The audit can fail: each fault is edited into a copy of the source, and the command must see it."""
+"""The audit can fail: it must see each of these faults, edited into a copy of the source."""
 
 import os
 import shutil
@@ -109,8 +109,8 @@ FAULTS = {
     ),
     "a generator that never changes its key": Fault(
         FLAG,
-        "in Python, frame ids repeat",
-        [in_python("kernel", 'sha256(self._key + b"\\x00").digest()', "self._key")],
+        "in C, frame ids repeat",
+        [in_c("generator", "? generator->block[i - KEY_START] :", "? 0u :")],
     ),
     "a reused seed": Fault(
         FLAG,
@@ -128,7 +128,8 @@ FAULTS = {
                 "client",
                 "self._outbox.put(number, frame, self.plan, now)",
                 "self._outbox.put(number, frame, self.plan, now); "
-                "self.__dict__.setdefault('kept', []).append((number, metric, encoded, stamp, now))",
+                "self.__dict__.setdefault('kept', [])"
+                ".append((number, metric, encoded, stamp, now))",
             ),
             in_python(
                 "client",
