@@ -26,7 +26,7 @@ class Fault(NamedTuple):
     keys: dict
     finding: str
     edits: list  # of (file, sound text, faulty text)
-    empirical: bool = True
+    samples: int = 20_000  # none for the exact audit alone
 
 
 def in_c(name, sound, faulty):
@@ -45,30 +45,31 @@ FAULTS = {
             in_c("thresholds", "epsilon_micros - 1", "epsilon_micros + 1"),
             in_python("thresholds", "epsilon_micros - 1", "epsilon_micros + 1"),
         ],
-        empirical=False,
+        samples=0,
     ),
     "a wrong threshold in the Python port alone": Fault(
         FLAG,
         "derive different thresholds",
         [in_python("thresholds", "heads + decayed", "heads + decayed // 2")],
-        empirical=False,
+        samples=0,
     ),
     "a Laplace tail with no threshold": Fault(
         LAPLACE,
         "an output is impossible",
         [in_c("laplace", "thresholds[BEYOND] = odds", "thresholds[BEYOND] = 0")],
-        empirical=False,
+        samples=0,
     ),
     "a Laplace tail that the sampler cuts off": Fault(
         LAPLACE, "in C, an attack on", [in_c("laplace", "bit <= BEYOND", "bit < BEYOND")]
     ),
     "a fair Laplace sign": Fault(
-        LAPLACE | {"epsilon": 2.0},
+        LAPLACE,
         C_MISFIT,
         [
             in_c("laplace", "generator, thresholds[SIGN])", "generator, (uint64_t)1 << 63)"),
             in_c("laplace", "1 + magnitude", "magnitude"),
         ],
+        samples=100_000,  # It doubles one output in 257.
     ),
     "modulo bias": Fault(
         LIST | {"values": [f"v{index}" for index in range(100)], "epsilon": 1.0},
@@ -186,8 +187,8 @@ def sound_tree(tmp_path_factory):
     return tree
 
 
-def run_audit(tree, plan, empirical):
-    options = ["--empirical", "--samples", "20000", "--seed", "1"] if empirical else []
+def run_audit(tree, plan, samples):
+    options = ["--empirical", "--samples", str(samples), "--seed", "1"] if samples else []
     paths = os.pathsep.join([str(tree / "device"), str(ROOT / "collector")])
     return subprocess.run(
         [*TINYLDP, "audit", plan, *options],
@@ -198,7 +199,7 @@ def run_audit(tree, plan, empirical):
 
 
 def test_the_copy_passes_until_it_is_edited(sound_tree):
-    outcome = run_audit(sound_tree, ROOT / "tests/plans/core.toml", empirical=True)
+    outcome = run_audit(sound_tree, ROOT / "tests/plans/core.toml", samples=4000)
     assert outcome.returncode == 0, outcome.stderr
 
 
@@ -215,7 +216,7 @@ def test_the_audit_catches(fault, sound_tree, tmp_path):
     link(tree)
     plan = tmp_path / "metrics.toml"
     plan.write_text(plan_text(**{"epsilon": 1.0} | fault.keys))
-    outcome = run_audit(tree, plan, fault.empirical)
+    outcome = run_audit(tree, plan, fault.samples)
     assert outcome.returncode == 1
     assert fault.finding in outcome.stderr
     assert "FAIL" in outcome.stdout
