@@ -51,7 +51,7 @@ def command(
         raise InputError("--samples and --seed need --empirical")
     plan = load_plan(plan_path)
     metrics = plan.metrics.values()
-    entries = []
+    entries: list[Entry] = []
     with output.progress("Auditing", len(metrics)) as advance:
         for metric in metrics:
             entry = _exact_entry(metric)

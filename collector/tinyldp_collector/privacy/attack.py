@@ -5,7 +5,7 @@ one rule, so the Clopper-Pearson bounds on its two rates hold however many rules
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
@@ -71,7 +71,7 @@ def _scores(
     first, second = frames
     envelope = first.envelopes.shape[1]
     width = min(first.rows.shape[1], second.rows.shape[1], envelope + _MOST_BYTES)
-    clues = [("the frame's length", first.lengths, second.lengths)]
+    clues: list[tuple[str, Any, Any]] = [("the frame's length", first.lengths, second.lengths)]
     clues += [(f"byte {at}", first.rows[:, at], second.rows[:, at]) for at in range(width)]
     for position, (clue, ours, theirs) in enumerate(clues):
         if ours.min() == ours.max() == theirs.min() == theirs.max():

@@ -112,6 +112,6 @@ def _sum_of(parts: list[tuple[_Floats, _Floats]]) -> tuple[_Floats, _Floats]:
         for losses, chances in parts
     ]
     # Direct convolution: the rounding noise of an FFT would drown a small δ.
-    chances = reduce(np.convolve, below_the_top)
+    chances = np.asarray(reduce(np.convolve, below_the_top), np.float64)
     top = sum(losses.max() for losses, _ in parts)
     return top - step * np.arange(len(chances)), chances

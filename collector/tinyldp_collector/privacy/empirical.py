@@ -32,6 +32,7 @@ IMPLEMENTATIONS = tuple(_IMPLEMENTATIONS)
 
 _SMALL_REPORT_BYTES = 32
 _FEWEST_FRAMES = 20
+_MOST_IDS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def _id_failures(*batches: Frames) -> list[str]:
     ordered = np.sort(ids.view("<u8")[:, 0])
     if (ordered[1:] == ordered[:-1]).any():
         return ["frame ids repeat, so noise does too"]
-    symbols = ids + 256 * np.arange(ids.shape[1], dtype=np.int16)
+    symbols = ids[:_MOST_IDS] + 256 * np.arange(ids.shape[1], dtype=np.int16)
     uniform = np.full(256 * ids.shape[1], 1 / (256 * ids.shape[1]))
     return ["frame ids are not random"] if fit_p_value(uniform, symbols.ravel()) < RISK else []
 

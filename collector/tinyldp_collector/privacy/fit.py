@@ -37,7 +37,8 @@ def _pools(expected: Floats) -> Integers:
         held += draws
         if held >= _LEAST_EXPECTED:
             pool, held = pool + 1, 0.0
-    return np.minimum(np.array(pools), max(pool - 1, 0))  # a short last run joins the one before
+    # A short last run joins the one before.
+    return np.asarray(np.minimum(pools, max(pool - 1, 0)))
 
 
 def _worst_bin(chances: Floats, counts: Integers) -> float:

@@ -54,8 +54,8 @@ def _clone_counts(
     others: int, chance: float, delta: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The distribution of the number of clones, rounded down: fewer clones hide less."""
-    likely = binom.ppf([delta * 1e-6, 1 - 1e-9], others, chance)
-    counts = np.unique(np.append(0, np.floor(np.linspace(*likely, _CLONE_COUNTS))))
+    fewest, most = binom.ppf([delta * 1e-6, 1 - 1e-9], others, chance)
+    counts = np.unique(np.append(0, np.floor(np.linspace(fewest, most, _CLONE_COUNTS))))
     return counts, np.diff(binom.cdf(counts - 1, others, chance), append=1.0)
 
 

@@ -37,7 +37,7 @@ def level_chances(metric: Metric, encoded: Input) -> Floats:
     """The chance that a reading is rounded to each level."""
     place = 0.5 if encoded.missing else (encoded.value - metric.low) / (metric.high - metric.low)
     distances = np.abs(np.arange(metric.levels + 1) - min(max(place, 0), 1) * metric.levels)
-    return np.maximum(1.0 - distances, 0.0)
+    return np.asarray(np.maximum(1.0 - distances, 0.0))
 
 
 def label_pair(metric: Metric) -> tuple[Probe, Probe]:
