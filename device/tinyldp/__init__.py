@@ -13,11 +13,12 @@ from tinyldp.errors import (
 )
 from tinyldp.metric import Metric
 from tinyldp.plan import Budget, Plan
-from tinyldp.provisioning import provision, recover
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tinyldp.broker_url import FilePath
+    from tinyldp.provisioning import provision
+    from tinyldp.recovery import recover
 
 __all__ = [
     "Broker",
@@ -43,3 +44,18 @@ def load_plan(path: "FilePath") -> Plan:
     from tinyldp.cpython.plan_file import read_plan
 
     return read_plan(path)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Loads what a device needs once in its life only when it is asked for."""
+        if name == "provision":
+            from tinyldp.provisioning import provision
+
+            return provision
+        if name == "recover":
+            from tinyldp.recovery import recover
+
+            return recover
+        raise AttributeError(name)

@@ -8,9 +8,8 @@ if TYPE_CHECKING:
 
     FilePath = str | PathLike[str]
 
-_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
-_HEX_DIGITS = "0123456789abcdefABCDEF"
-_EXAMPLE = "write it like mqtt://127.0.0.1:1883 or mqtts://user@broker.example"
+_PLAIN_PORT = 1883
+_TLS_PORT = 8883
 
 
 class Broker:
@@ -32,46 +31,25 @@ class Broker:
         password: "str | None" = None,
     ) -> None:
         scheme, _, rest = url.strip().partition("://")
-        scheme = scheme.lower()
-        if scheme not in _DEFAULT_PORTS:
-            raise InputError(f"the broker URL must start with mqtt:// or mqtts://; {_EXAMPLE}")
         login, _, address = rest.rpartition("@")
-        username, has_password, url_password = login.partition(":")
-        self.tls = scheme == "mqtts"
-        self.host, self.port = _host_and_port(address.rstrip("/"), _DEFAULT_PORTS[scheme])
-        self.username = _unquote(username) or None
-        self.password = _unquote(url_password) if has_password and password is None else password
-        self.password_file = _path(password_file)
-        self.ca_file = _path(ca_file)
-        self.cert_file = _path(cert_file)
-        self.key_file = _path(key_file)
-        self._check()
+        self.tls = scheme.lower() == "mqtts"
+        if not self.tls and scheme.lower() != "mqtt":
+            raise _malformed("scheme")
+        self.host, self.port = _host_and_port(address, _TLS_PORT if self.tls else _PLAIN_PORT)
+        self.username: str | None = None
+        self.password = password
+        self.password_file = password_file
+        self.ca_file = ca_file
+        self.cert_file = cert_file
+        self.key_file = key_file
+        if login or password or password_file or ca_file or cert_file or key_file:
+            from tinyldp.login import apply
 
-    def _check(self) -> None:
-        if not self.tls and (self.ca_file or self.cert_file or self.key_file):
-            raise InputError("certificates need an mqtts:// broker URL; mqtt:// is not encrypted")
-        if self.key_file and not self.cert_file:
-            raise InputError("a client key needs its certificate too")
-        if not self.username and (self.password or self.password_file):
-            raise InputError("a password needs a user name in the broker URL: mqtts://user@host")
-
-    def read_password(self) -> "str | None":
-        """The password from `password_file`, or else the one that was given, if any."""
-        if not self.password_file:
-            return self.password
-        try:
-            with open(self.password_file, "rb") as file:
-                return file.read().decode().lstrip("\ufeff").rstrip("\r\n")
-        except OSError as error:
-            raise InputError(f"cannot read the password file {self.password_file}: {error}")
-        except UnicodeError:
-            pass  # Raised below, so that no chained exception carries the file's bytes.
-        raise InputError(f"the password file {self.password_file} is not UTF-8 text")
+            apply(self, login)
 
     def __repr__(self) -> str:
-        scheme = "mqtts" if self.tls else "mqtt"
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{scheme}://{host}:{self.port}"
+        return f"mqtt{'s' if self.tls else ''}://{host}:{self.port}"
 
 
 def as_broker(broker: "Broker | str") -> Broker:
@@ -79,36 +57,19 @@ def as_broker(broker: "Broker | str") -> Broker:
     return broker if isinstance(broker, Broker) else Broker(broker)
 
 
-def _path(path: "FilePath | None") -> "str | None":
-    return None if path is None else str(path)
-
-
 def _host_and_port(address: str, default_port: int) -> "tuple[str, int]":
-    # Errors quote nothing: in a mistyped URL any part may be the password.
-    if address.startswith("[") and "]" in address:
-        host, _, port = address[1:].partition("]")
-        port = port[1:] if port.startswith(":") else port
-    else:
-        host, _, port = address.partition(":")
-    if not host or any(character in host for character in "/?#[] \t"):
-        raise InputError(f"the broker URL needs a host and no path; {_EXAMPLE}")
-    if not port:
-        return host, default_port
-    if not all(digit in "0123456789" for digit in port) or not 0 < int(port) < 65536:
-        raise InputError(f"the broker's port must be a number from 1 to 65535; {_EXAMPLE}")
+    bracketed = address.startswith("[") and "]" in address
+    host, _, port = address[int(bracketed) :].rstrip("/").partition("]" if bracketed else ":")
+    port = port.lstrip(":") or str(default_port)
+    if not host or set(host) & set("/?#[] \t"):
+        raise _malformed("host")
+    if port.strip("0123456789") or not 0 < int(port) < 65536:
+        raise _malformed("port")
     return host, int(port)
 
 
-def _unquote(text: str) -> str:
-    pieces = text.split("%")
-    decoded = pieces[0].encode()
-    for piece in pieces[1:]:
-        if len(piece) >= 2 and piece[0] in _HEX_DIGITS and piece[1] in _HEX_DIGITS:
-            decoded += bytes([int(piece[:2], 16)]) + piece[2:].encode()
-        else:
-            decoded += b"%" + piece.encode()
-    try:
-        return decoded.decode()
-    except UnicodeError:
-        pass  # Raised below, so that no chained exception carries the password.
-    raise InputError("the user name or password in the broker URL is not UTF-8")
+def _malformed(part: str) -> InputError:
+    # It quotes nothing: in a mistyped URL any part may be the password.
+    return InputError(
+        f"the broker URL has a bad {part}; write mqtt://HOST:PORT or mqtts://HOST:PORT"
+    )

@@ -5,9 +5,9 @@ from os import urandom
 from tinyldp import files
 from tinyldp.broker_url import Broker, as_broker
 from tinyldp.clock import is_wall_clock, system_clock
-from tinyldp.delivery import Delivery, hang_up
+from tinyldp.delivery import Delivery
 from tinyldp.entropy import fresh
-from tinyldp.errors import BudgetExhausted, InputError
+from tinyldp.errors import InputError
 from tinyldp.frame import NO_CLOCK
 from tinyldp.input import Input
 from tinyldp.kernel import noised_frame
@@ -17,15 +17,18 @@ from tinyldp.outbox import Outbox
 from tinyldp.plan import Plan
 from tinyldp.runtime import MICROPYTHON, system
 from tinyldp.transaction import Transaction, storage_failure
+from tinyldp.transports.publisher import Publisher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from typing import Any
 
     from tinyldp.broker_url import FilePath
     from tinyldp.entropy import Source
     from tinyldp.samples import Retention
-    from tinyldp.transports import Transport
+    from tinyldp.scheduler import Scheduler
+    from tinyldp.transports.base import Transport
 
 _DEFAULT_CAPACITY = 64 if MICROPYTHON else 10_000
 
@@ -71,11 +74,11 @@ class Client:
         self._clock = clock
         self._entropy = entropy
         self._outbox = Outbox(self._path + ".outbox", capacity)
-        self._scheduled = _scheduled_metrics(plan, scheduled)
-        if self._scheduled:
-            from tinyldp.samples import Samples  # Here, so that other boards never load it.
-
-            self._samples = Samples(retention)
+        self._scheduled = scheduled
+        self._retention = retention
+        self._schedule: Scheduler | None = None
+        if scheduled or retention:
+            self._scheduler()  # Checks the names now.
         with self._begin() as transaction:
             self._outbox.reconcile(transaction.state)
             transaction.save_changes()
@@ -93,7 +96,9 @@ class Client:
         encoded = definition.encode(value, by)
         with self._begin() as transaction:
             if round is not None:
-                transaction.state.ledger.check_round(definition, round)
+                from tinyldp.rounds import check_round
+
+                check_round(transaction.state.ledger, definition, round)
                 encoded.value = round
             if self.opted_out:
                 return False
@@ -102,14 +107,7 @@ class Client:
 
     def observe(self, metric: str, value: object, by: object = None) -> None:
         """Offer a value for this period's scheduled report. Nothing is sent, spent or written."""
-        definition = self.plan.metric(metric)
-        if definition not in self._scheduled:
-            raise InputError(f"to be observed, {metric!r} must be scheduled and `optional = true`")
-        encoded = definition.encode(value, by)
-        draw = int.from_bytes(fresh(self._entropy)[:8], "little")
-        with Transaction(self._path, self._clock, read_only=True) as transaction:
-            if not self.opted_out:
-                self._samples.offer(definition, transaction.state.position.period, encoded, draw)
+        self._scheduler().observe(self.plan.metric(metric), value, by)
 
     def tick(self) -> int:
         """Queue the scheduled reports that are due, and give the seconds until the next is.
@@ -117,19 +115,7 @@ class Client:
         Each finished period is reported once, at a random time in the next, observed or not.
         Call this, and then `flush`, from a timer and never because something happened.
         """
-        from tinyldp import schedule
-
-        with self._begin() as transaction:
-            state = transaction.state
-            for period, metric in schedule.due(state, self._scheduled, self.plan.max_delay):
-                encoded = self._samples.take(metric, period)
-                try:
-                    if not self.opted_out:
-                        self._queue(transaction, metric, encoded, period)
-                except BudgetExhausted:
-                    pass
-            transaction.save_changes()
-            return schedule.seconds_to_wait(state, self._scheduled)
+        return self._scheduler().tick()
 
     def flush(self, timeout: float = 10) -> int:
         """Deliver what is queued, hang up, and give the number of frames delivered.
@@ -139,7 +125,9 @@ class Client:
         if not self.pending():
             return 0
         try:
-            return Delivery(self._outbox, self._begin, self.transport, timeout).run()
+            return Delivery(
+                self._outbox, self._begin, self._connection(self._confirm), timeout
+            ).run()
         except OSError as error:
             raise storage_failure(self._path, error)
 
@@ -152,8 +140,9 @@ class Client:
     def pending(self) -> int:
         """How many frames wait to be delivered."""
         with self._begin():
-            if self.opted_out:
-                self._outbox.clear()  # In case the power was cut during `opt_out`.
+            if self.opted_out:  # Here, so that it is finished after a power cut too.
+                for number in self._outbox.numbers():
+                    self._outbox.remove(number)
             return len(self._outbox.numbers())
 
     def losses(self) -> dict[str, int]:
@@ -165,7 +154,8 @@ class Client:
         """The last federated round that this device reported, or 0."""
         definition = self.plan.metric(metric)
         with self._begin() as transaction:
-            return transaction.state.ledger.last_round(definition)
+            marks = transaction.state.ledger.marks
+        return marks.get(definition.fingerprint, 0) if definition.rounds else 0
 
     @property
     def opted_out(self) -> bool:
@@ -176,33 +166,25 @@ class Client:
         """Stop reporting until `opt_in`, across restarts, and discard all that waits."""
         with self._begin():
             files.replace(self._opt_out_path, b"")
-            self._outbox.clear()
-            if self._scheduled:
-                self._samples.clear()
+            if self._schedule:
+                self._schedule.samples.clear()
+        self.pending()
 
     def opt_in(self) -> None:
         """Report again, with the budget as it was."""
+        self.pending()
         with self._begin():
             files.remove(self._opt_out_path)
 
     @property
     def transport(self) -> "Transport":
         """The transport that was given, or else a new one to the broker."""
-        if self._transport is not None:
-            return self._transport
-        if self._broker is None:
-            raise InputError("this client has no broker and no transport")
-        try:
-            from tinyldp.cpython.paho_transport import PahoTransport
-        except ImportError:
-            from tinyldp.transports.mqtt import MqttTransport
-
-            return MqttTransport(self._broker)
-        return PahoTransport(self._broker)
+        return self._connection(True)  # type: ignore[no-any-return]
 
     def close(self) -> None:
         """Close the transport. Queued frames are on the disk, and wait for a later `flush`."""
-        hang_up(self._transport)
+        if self._transport is not None and hasattr(self._transport, "close"):
+            self._transport.close()
 
     def __enter__(self) -> "Client":
         return self
@@ -210,8 +192,29 @@ class Client:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def _begin(self) -> Transaction:
-        return Transaction(self._path, self._clock)
+    def _begin(self, read_only: bool = False) -> Transaction:
+        return Transaction(self._path, self._clock, read_only)
+
+    # The next two import late, so that a board loads no more than it uses.
+
+    def _scheduler(self) -> "Scheduler":
+        if not self._schedule:
+            from tinyldp.scheduler import Scheduler
+
+            with self._begin(True):  # Or two threads could each make one.
+                self._schedule = self._schedule or Scheduler(self, self._scheduled, self._retention)
+        return self._schedule
+
+    def _connection(self, both_ways: bool) -> "Any":
+        if self._transport is not None:
+            return self._transport
+        if self._broker is None:
+            raise InputError("this client has no broker and no transport")
+        if MICROPYTHON and not both_ways:
+            return Publisher(self._broker)
+        from tinyldp.transports.default import connect
+
+        return connect(self._broker)
 
     def _queue(
         self,
@@ -232,13 +235,3 @@ class Client:
         encoded.secret = state.secret
         frame = noised_frame(metric, encoded, stamp, seed, self._confirm)
         self._outbox.put(number, frame, self.plan, now)
-
-
-def _scheduled_metrics(plan: Plan, names: "Iterable[str] | None") -> list[Metric]:
-    if names is None:
-        return [metric for metric in plan.metrics.values() if metric.optional]
-    metrics = [plan.metric(name) for name in set(names)]
-    for metric in metrics:
-        if not metric.optional:
-            raise InputError(f"to be scheduled, {metric.name!r} needs `optional = true`")
-    return metrics

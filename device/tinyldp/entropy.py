@@ -1,6 +1,5 @@
 """Randomness from the operating system or the hardware, checked before it is trusted."""
 
-from binascii import hexlify
 from os import urandom
 
 from tinyldp.errors import EntropyError
@@ -24,8 +23,3 @@ def fresh(source: "Source" = urandom) -> bytes:
     if len(sample) != _BYTES or len(set(sample)) < _FEWEST_DISTINCT:
         raise EntropyError("the source of randomness is stuck, or gave too few bytes")
     return sample
-
-
-def client_id() -> str:
-    """An MQTT client id that ties a connection to no other."""
-    return hexlify(fresh()[:10]).decode()

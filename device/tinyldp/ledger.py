@@ -1,6 +1,6 @@
 """The five integer accounts of a device's privacy budget."""
 
-from tinyldp.errors import BudgetExhausted, InputError
+from tinyldp.errors import BudgetExhausted
 from tinyldp.metric import Metric
 from tinyldp.plan import Budget
 
@@ -41,16 +41,6 @@ class Ledger:
 
     def refill(self) -> None:
         self.spent[EPSILON_PERIOD] = self.spent[RHO_PERIOD] = 0
-
-    def last_round(self, metric: Metric) -> int:
-        return self.marks.get(metric.fingerprint, 0) if metric.rounds else 0
-
-    def check_round(self, metric: Metric, number: int) -> None:
-        """Raise unless the metric has such a round, later than any that was reported."""
-        if not isinstance(number, int) or not 1 <= number <= metric.rounds:
-            raise InputError(f"{metric.name!r} has {metric.rounds} rounds, and no round {number}")
-        if number <= self.last_round(metric):
-            raise InputError(f"{metric.name!r} has already reported round {number} or a later one")
 
     def charge(self, metric: Metric, budget: Budget, round_number: int = 0) -> None:
         """Charge one report to every account, or raise and change none."""

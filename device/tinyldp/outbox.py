@@ -80,9 +80,5 @@ class Outbox:
         """Delete a frame, and say whether it was there."""
         return files.remove(self._path(number))
 
-    def clear(self) -> None:
-        for number in self.numbers():
-            self.remove(number)
-
     def _path(self, name: "int | str") -> str:
         return f"{self.directory}/{name}"

@@ -1,20 +1,23 @@
 """Writes a plan as Python, beside a copy of the client that needs no other package."""
 
-import shutil
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import tinyldp
 from tinyldp.errors import InputError
 from tinyldp.labels import pack
 from tinyldp.metric import Metric
 from tinyldp.plan import Plan
+from tinyldp_collector.generate.slim import slim
 
 PACKAGE = Path(tinyldp.__file__).parent
 _FOR_BARE_CPYTHON = ("__init__", "credentials", "stream", "system")
 _LONGEST_INLINE_LABELS = 1024  # bytes; a longer list is read from a file, and takes no RAM
 _LABEL_LISTS = {"values": "label_index", "by": "group_index"}
 _NOTICE = '"""Written by `tinyldp generate`. To change it, edit the plan and generate it again."""'
+_CLIENT_NOTICE = "# From tinyldp (MIT licence), without the comments of its source."
 
 
 def board_modules() -> list[str]:
@@ -45,8 +48,14 @@ def _copy_client(directory: Path) -> Path:
         raise InputError(f"{package} is a whole tinyldp package; write to another directory")
     for name in [*board_modules(), *(f"cpython/{name}.py" for name in _FOR_BARE_CPYTHON)]:
         (package / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(PACKAGE / name, package / name)
+        source = slim((PACKAGE / name).read_text("utf-8"), _imported(name))
+        (package / name).write_text(f"{_CLIENT_NOTICE}\n{source}", "utf-8", newline="\n")
     return package
+
+
+def _imported(name: str) -> ModuleType:
+    dotted = name.removesuffix(".py").removesuffix("__init__").strip("/").replace("/", ".")
+    return import_module(f"tinyldp.{dotted}".rstrip("."))
 
 
 def _plan_lines(plan: Plan, label_files: dict[str, bytes] | None) -> Iterator[str]:

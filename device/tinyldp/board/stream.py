@@ -6,8 +6,6 @@ from errno import EINPROGRESS
 
 from tinyldp.board.system import Deadline
 from tinyldp.broker_url import Broker
-from tinyldp.errors import InputError
-from tinyldp.files import read
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,21 +13,13 @@ if TYPE_CHECKING:
 
 
 class Stream:
-    """Every method that takes a deadline raises OSError once it has passed."""
+    """`read` and `write` raise OSError once their deadline has passed."""
 
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
-        self._context = _tls_context(broker) if broker.tls else None
+    def __init__(self) -> None:
         self._socket: Any = None
-        self._poller = select.poll()
 
-    def password(self) -> "str | None":
-        return self._broker.read_password()
-
-    def open(self, deadline: Deadline) -> None:
-        self.close()
-        host = self._broker.host
-        target = socket.getaddrinfo(host, self._broker.port, 0, socket.SOCK_STREAM)[0]
+    def open(self, broker: Broker, deadline: Deadline) -> None:
+        target = socket.getaddrinfo(broker.host, broker.port, 0, socket.SOCK_STREAM)[0]
         self._socket = socket.socket(target[0], socket.SOCK_STREAM)
         self._socket.setblocking(False)
         try:
@@ -37,63 +27,40 @@ class Stream:
         except OSError as error:
             if error.errno != EINPROGRESS:
                 raise
-        self._require(select.POLLOUT, deadline)
-        if self._context:
+        if broker.tls:
+            from tinyldp.board.tls import tls_context
+
             # The handshake happens within the first write, and so within its deadline.
-            self._socket = self._context.wrap_socket(
-                self._socket, server_hostname=host, do_handshake_on_connect=False
+            self.wait(deadline, select.POLLOUT)
+            self._socket = tls_context(broker).wrap_socket(
+                self._socket, server_hostname=broker.host, do_handshake_on_connect=False
             )
 
     def wait(self, deadline: Deadline, event: int = select.POLLIN) -> bool:
         """Whether there is something to read before the deadline."""
-        self._poller.register(self._socket, event)
-        try:
-            return bool(self._poller.poll(int(deadline.left() * 1000) + 1))
-        finally:
-            self._poller.unregister(self._socket)
+        poller = select.poll()
+        poller.register(self._socket, event)
+        return bool(poller.poll(int(deadline.left() * 1000)))
 
     def read(self, count: int, deadline: Deadline) -> bytes:
         """Up to `count` bytes, and none only at the end of the stream."""
-        while True:
-            self._require(select.POLLIN, deadline)
-            data = self._socket.read(count)
-            if data is not None:
-                return data
+        return self._when(select.POLLIN, self._socket.read, count, deadline)
 
     def write(self, data: bytes, deadline: Deadline) -> None:
-        unsent = memoryview(data)
-        while unsent:
-            self._require(select.POLLOUT, deadline)
-            try:
-                unsent = unsent[self._socket.write(unsent) or 0 :]
-            except ValueError as error:  # How mbedtls refuses a certificate.
-                raise OSError(str(error).strip())
+        while data:
+            data = data[self._when(select.POLLOUT, self._socket.write, data, deadline) :]
 
     def close(self) -> None:
-        if self._socket:
-            connection, self._socket = self._socket, None
+        connection, self._socket = self._socket, None
+        if connection:
+            connection.close()
+
+    def _when(self, event: int, action: "Any", argument: object, deadline: Deadline) -> "Any":
+        while deadline.left() and self.wait(deadline, event):
             try:
-                connection.close()
-            except OSError:
-                pass
-
-    def _require(self, event: int, deadline: Deadline) -> None:
-        if not deadline.left() or not self.wait(deadline, event):
-            raise OSError("no answer in time")
-
-
-def _tls_context(broker: Broker) -> "Any":
-    import ssl
-
-    if not broker.ca_file:
-        raise InputError("a board trusts no authority by itself; give Broker(url, ca_file=...)")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_mode = ssl.CERT_REQUIRED
-    try:
-        context.load_verify_locations(cadata=read(broker.ca_file))
-        if broker.cert_file:
-            key_file = broker.key_file or broker.cert_file
-            context.load_cert_chain(read(broker.cert_file), read(key_file))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the CA file, the certificate or its key: {error}")
-    return context
+                result = action(argument)
+            except ValueError as error:  # How mbedtls refuses a certificate.
+                raise OSError(str(error).strip())
+            if result is not None:
+                return result
+        raise OSError("no answer in time")

@@ -41,9 +41,10 @@ def resolve(path: object) -> str:
 
 
 def write(path: str, content: bytes) -> None:
-    """Closing a file commits it, on littlefs and on FAT."""
+    """Write a file, and wait until it is in the flash."""
     with open(path, "wb") as file:
         written = file.write(content)
+        file.flush()
     if written != len(content):
         raise OSError("the filesystem is full")
 

@@ -1,18 +1,9 @@
-"""A broker's TLS settings and password on CPython, from the standard library alone."""
+"""A broker's TLS settings on CPython, from the standard library alone."""
 
-import os
 import ssl
 
 from tinyldp.broker_url import Broker
 from tinyldp.errors import InputError
-
-PASSWORD_VARIABLE = "TINYLDP_MQTT_PASSWORD"
-
-
-def password_for(broker: Broker) -> str | None:
-    """The broker's own password or password file, or else the environment's."""
-    password = broker.read_password()
-    return os.environ.get(PASSWORD_VARIABLE) if password is None else password
 
 
 def tls_context(broker: Broker) -> ssl.SSLContext:

@@ -8,7 +8,8 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from tinyldp.broker_url import Broker
-from tinyldp.cpython.credentials import password_for, tls_context
+from tinyldp.cpython.credentials import tls_context
+from tinyldp.login import read_password
 
 
 def paho_client(
@@ -31,7 +32,7 @@ def paho_client(
     if broker.tls:
         client.tls_set_context(tls_context(broker))
     if broker.username:
-        client.username_pw_set(broker.username, password_for(broker))
+        client.username_pw_set(broker.username, read_password(broker))
     client.on_socket_open = _send_without_delay
     return client
 

@@ -13,7 +13,8 @@ from tinyldp.broker_url import Broker, as_broker
 from tinyldp.cpython.mqtt import paho_client
 from tinyldp.cpython.system import Deadline
 from tinyldp.errors import DeliveryError
-from tinyldp.transports import KEEPALIVE_SECONDS, Transport
+from tinyldp.transports import KEEPALIVE_SECONDS
+from tinyldp.transports.base import Transport
 
 
 class PahoTransport(Transport):

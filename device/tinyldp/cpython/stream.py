@@ -5,28 +5,22 @@ import socket
 import ssl
 
 from tinyldp.broker_url import Broker
-from tinyldp.cpython.credentials import password_for, tls_context
+from tinyldp.cpython.credentials import tls_context
 from tinyldp.cpython.system import Deadline
 
 
 class Stream:
     """Every method that takes a deadline raises OSError once it has passed."""
 
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
-        self._context = tls_context(broker) if broker.tls else None
+    def __init__(self) -> None:
         self._socket: socket.socket | None = None
 
-    def password(self) -> str | None:
-        return password_for(self._broker)
-
-    def open(self, deadline: Deadline) -> None:
-        self.close()
-        host = self._broker.host
-        self._socket = socket.create_connection((host, self._broker.port), _seconds(deadline))
+    def open(self, broker: Broker, deadline: Deadline) -> None:
+        host, context = broker.host, tls_context(broker) if broker.tls else None
+        self._socket = socket.create_connection((host, broker.port), _seconds(deadline))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._context:
-            self._socket = self._context.wrap_socket(self._until(deadline), server_hostname=host)
+        if context:
+            self._socket = context.wrap_socket(self._until(deadline), server_hostname=host)
 
     def wait(self, deadline: Deadline) -> bool:
         """Whether there is something to read before the deadline."""

@@ -3,7 +3,7 @@
 from time import sleep
 
 from tinyldp.runtime import system
-from tinyldp.transports import Transport
+from tinyldp.transports.base import Transport
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

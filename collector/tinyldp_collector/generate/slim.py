@@ -1,0 +1,73 @@
+"""Removes from a module what a board would spend RAM on and never use.
+
+MicroPython parses annotations and docstrings before it drops them, and keeps a name and a table
+entry for every constant. What runs is unchanged.
+"""
+
+import ast
+from types import ModuleType
+
+_SMALL_INTEGER = 1 << 30  # Larger ones are objects, better shared than repeated.
+_UNUSED_AT_RUN_TIME = {"TYPE_CHECKING", "__all__"}
+
+
+def slim(source: str, module: ModuleType) -> str:
+    """A module's source without annotations or comments, and with small constants in place."""
+    constants = {
+        name: value
+        for name, value in vars(module).items()
+        if name.isupper() and type(value) is int and abs(value) < _SMALL_INTEGER
+    }
+    tree = _Slimmer(constants).visit(ast.parse(source))
+    _drop_unused_imports(tree, exported=getattr(module, "__all__", ()))
+    return ast.unparse(ast.fix_missing_locations(tree)) + "\n"
+
+
+class _Slimmer(ast.NodeTransformer):
+    def __init__(self, constants: dict[str, int]) -> None:
+        self._constants = constants
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        super().generic_visit(node)
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.body:
+            node.body = [ast.Pass()]
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        return node
+
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        return ast.arg(node.arg)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_If(self, node: ast.If) -> ast.AST | None:
+        test = ast.unparse(node.test)
+        if test == "not TYPE_CHECKING":
+            node.test = ast.Constant(True)
+        return None if test == "TYPE_CHECKING" else self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
+        return node.value and self.visit_Assign(ast.Assign([node.target], node.value))
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST | None:
+        names = [name.id for name in ast.walk(node.targets[0]) if isinstance(name, ast.Name)]
+        return None if all(map(self._is_unneeded, names)) else self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if isinstance(node.ctx, ast.Load) and node.id in self._constants:
+            # Parsed, so that a negative number gets its parentheses back.
+            return ast.parse(str(self._constants[node.id]), mode="eval").body
+        return node
+
+    def _is_unneeded(self, name: str) -> bool:
+        return name in _UNUSED_AT_RUN_TIME or (name.startswith("_") and name in self._constants)
+
+
+def _drop_unused_imports(tree: ast.Module, exported: "list[str] | tuple[str, ...]") -> None:
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} | set(exported)
+    for statement in list(tree.body):
+        if isinstance(statement, ast.ImportFrom):
+            statement.names = [n for n in statement.names if (n.asname or n.name) in used]
+            if not statement.names:
+                tree.body.remove(statement)
