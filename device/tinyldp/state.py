@@ -92,4 +92,6 @@ def parse(sealed: bytes) -> "State | None":
     state.last_entropy, state.next_frame = take(2)
     state.losses = dict(zip(LOSSES, take(len(LOSSES))))
     state.next_slot = (fields[0], fields[1])
-    return state if at.elapsed < at.length else None
+    # A counter this high was never counted up to, and could overflow its field.
+    sound = max(at.age, state.next_frame, *state.losses.values()) >> 63 == 0
+    return state if sound and at.elapsed < at.length else None

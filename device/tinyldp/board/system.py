@@ -3,11 +3,6 @@
 import os
 import time
 
-try:
-    from _thread import allocate_lock
-except ImportError:  # A port without threads has nothing to lock out.
-    allocate_lock = None  # type: ignore[assignment]
-
 _locks: dict = {}
 
 
@@ -15,7 +10,12 @@ class Lock:
     """Keeps other threads out of whatever `path` stands for. A board has one process."""
 
     def __init__(self, path: str) -> None:
-        self._lock = allocate_lock and _locks.setdefault(path, allocate_lock())
+        try:
+            from _thread import allocate_lock
+
+            self._lock = _locks.setdefault(path, allocate_lock())
+        except ImportError:  # A port without threads has nothing to lock out.
+            self._lock = None
 
     def acquire(self, blocking: bool = True) -> bool:
         return not self._lock or self._lock.acquire(blocking)

@@ -12,7 +12,7 @@ def tls_context(broker: Broker) -> ssl.SSLContext:
     if not broker.ca_file:
         raise InputError("a board trusts no authority by itself; give Broker(url, ca_file=...)")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_mode = ssl.CERT_REQUIRED  # type: ignore[attr-defined]  # The stubs lack it.
     try:
         context.load_verify_locations(cadata=read(str(broker.ca_file)))
         if broker.cert_file:

@@ -1,0 +1,58 @@
+"""A room sensor for ESP32 or Pico W, with a TMP36 on an analogue pin."""
+
+import sys
+import time
+
+import machine
+import network
+import ntptime
+import sensor
+
+from tinyldp.clock import system_clock
+
+WIFI_NAME = "your network"
+WIFI_PASSWORD = "its password"
+ESP32 = sys.platform == "esp32"
+
+
+class Board:
+    BROKER = "mqtt://broker.example:1883"
+
+    def __init__(self):
+        self.clock = system_clock
+        self.wifi = network.WLAN(network.STA_IF)
+        self._memory = b""
+        # An ESP32 keeps RTC memory through deep sleep. A Pico sleeps lightly, and keeps its RAM.
+        self.retention = machine.RTC().memory if ESP32 else self._in_ram
+
+    def _in_ram(self, content=None):
+        self._memory = self._memory if content is None else content
+        return self._memory
+
+    def temperature(self):
+        if ESP32:
+            volts = machine.ADC(machine.Pin(34), atten=machine.ADC.ATTN_11DB).read_uv() / 1e6
+        else:
+            volts = machine.ADC(26).read_u16() * 3.3 / 65535
+        return (volts - 0.5) * 100
+
+    def go_online(self):
+        self.wifi.active(True)
+        self.wifi.connect(WIFI_NAME, WIFI_PASSWORD)
+        for _ in range(150):
+            if self.wifi.isconnected():
+                break
+            time.sleep(0.1)
+        try:
+            ntptime.settime()
+        except OSError:
+            pass  # Without the date, periods are counted from the running clock.
+
+    def sleep(self, seconds):
+        self.wifi.active(False)
+        (machine.deepsleep if ESP32 else machine.lightsleep)(seconds * 1000)
+
+
+board = Board()
+while True:
+    board.sleep(sensor.wake(board))
