@@ -38,7 +38,7 @@ class Model:
 
     @classmethod
     def from_message(cls, metric: Metric, size: int, message: bytes) -> "Model | None":
-        """The model in a message, or None unless it is this metric's, with `size` finite weights."""
+        """The model in a message, if it is this metric's and has `size` finite weights."""
         if len(message) != _HEADER_BYTES + 4 * size:
             return None
         message_type, fingerprint, round_number = unpack_from(_HEADER, message)

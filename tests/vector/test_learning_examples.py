@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from scipy.stats import kstest
+
+from benchmarks import learning
+from examples.learning import adaptive_clipping, digits, dp_sgd, train
+from support.vectors import noised_vectors
+from tinyldp.cpython.plan_file import parse_plan
+from tinyldp.kernel import Generator
+from tinyldp_collector import Fleet
+from tinyldp_collector.estimators import estimator_for
+from tinyldp_collector.simulation import Sandbox
+
+TRAINING, HELD_OUT = digits.load().split()
+
+
+@pytest.mark.slow
+def test_a_classifier_trains_through_a_real_broker():
+    text = learning.PLAN.read_text(encoding="utf-8").replace("rounds = 10", "rounds = 3")
+    with Sandbox(parse_plan(text), insecure_seed=1) as sandbox:
+        *_, coordinator = train.train(sandbox, TRAINING.take(slice(500)), cohort=10_000, rate=15)
+        assert sandbox.estimate("update", round=3).reports == 10_000
+    assert digits.accuracy(coordinator.weights, HELD_OUT) > 0.7
+
+
+def test_the_benchmarks_sampled_noise_agrees_with_the_kernel():
+    metric, records = learning.metric_at(8.0), TRAINING.take(slice(3))
+    weights = 30 * digits.updates(np.zeros(650), records)[0]  # so that record 0 is not clipped
+    estimator = estimator_for(metric)
+    outputs = noised_vectors(metric, digits.updates(weights, records), seed=1, copies=1500)
+    real = np.array([row.unbiased for row in estimator.estimate([estimator.fold(outputs)]).rows])
+    rng = np.random.default_rng(1)
+    truth = learning.sampled_mean(metric, weights, records, np.full(3, 10**15), rng)
+    sampled = learning.sampled_mean(metric, weights, records, np.full(3, 1500), rng)
+    stderr = estimator.expected_stderr(4500)
+    for mean in (real, sampled):
+        assert kstest((mean - truth) / stderr, "norm").pvalue > 1e-4
+        assert abs((mean - truth) @ truth) < 4 * stderr * np.linalg.norm(truth)
+
+
+def test_adaptive_clipping_finds_the_median_length():
+    updates = np.random.default_rng(0).normal(0.01, 0.02, (100, 4))
+    fleet, threshold = Fleet(adaptive_clipping.PLAN, insecure_seed=1), 1.0
+    for _ in range(9):
+        mean, threshold = adaptive_clipping.run_round(fleet, updates, threshold, devices=10_000)
+    assert threshold == pytest.approx(np.median(np.linalg.norm(updates, axis=1)), rel=0.15)
+    assert mean == pytest.approx(updates.mean(axis=0), abs=0.007)
+
+
+def test_one_record_moves_a_dp_sgd_step_by_at_most_the_bound():
+    gradients = digits.updates(np.zeros(650), TRAINING.take(slice(5)))
+    gradients[0] *= 1e9
+    moved = dp_sgd.clipped_sum(gradients) - dp_sgd.clipped_sum(gradients[1:])
+    assert 0.99 * dp_sgd.GRADIENT.bound < np.linalg.norm(moved) <= dp_sgd.GRADIENT.bound
+
+
+def test_dp_sgd_learns_at_a_small_record_level_epsilon():
+    weights = dp_sgd.train(TRAINING, 6, Generator(bytes(32)), public_size=1400)
+    assert digits.accuracy(weights, HELD_OUT) > 0.6
+    assert dp_sgd.record_epsilon(6, 1e-6) < 1
