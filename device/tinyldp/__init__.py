@@ -1,5 +1,8 @@
 """Local differential privacy on the device. One source for CPython and MicroPython."""
 
+from os import urandom
+
+import tinyldp.runtime  # noqa: F401 - first, as it prepares a small heap for the rest
 from tinyldp.broker_url import Broker
 from tinyldp.client import Client
 from tinyldp.errors import (
@@ -17,8 +20,7 @@ from tinyldp.plan import Budget, Plan
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tinyldp.broker_url import FilePath
-    from tinyldp.provisioning import provision
-    from tinyldp.recovery import recover
+    from tinyldp.entropy import Source
 
 __all__ = [
     "Broker",
@@ -46,16 +48,22 @@ def load_plan(path: "FilePath") -> Plan:
     return read_plan(path)
 
 
-if not TYPE_CHECKING:
+def provision(plan: Plan, state: "FilePath", *, entropy: "Source" = urandom) -> None:
+    """Create a new device's state file, with the plan's caps and period. Never overwrites one."""
+    from tinyldp.provisioning import create_state  # Late, as a board seldom needs it.
 
-    def __getattr__(name: str) -> object:
-        """Loads what a device needs once in its life only when it is asked for."""
-        if name == "provision":
-            from tinyldp.provisioning import provision
+    create_state(plan, state, entropy)
 
-            return provision
-        if name == "recover":
-            from tinyldp.recovery import recover
 
-            return recover
-        raise AttributeError(name)
+def recover(
+    plan: Plan, state: "FilePath", *, lifetime_spent: float = 0, entropy: "Source" = urandom
+) -> bool:
+    """Replace a damaged or missing state by one with new keys and the current period spent.
+
+    A lost state takes its lifetime accounts with it: `lifetime_spent` is the share of them, from
+    0 to 1, to count as used. A state that can still be read keeps its caps and accounts, and only
+    then is the result True.
+    """
+    from tinyldp.recovery import replace_state
+
+    return replace_state(plan, state, lifetime_spent, entropy)

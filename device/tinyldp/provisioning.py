@@ -1,7 +1,5 @@
 """Gives a device its state, once."""
 
-from os import urandom
-
 from tinyldp import files
 from tinyldp.clock import Position
 from tinyldp.entropy import fresh
@@ -20,8 +18,8 @@ if TYPE_CHECKING:
     from tinyldp.entropy import Source
 
 
-def provision(plan: Plan, state: "FilePath", *, entropy: "Source" = urandom) -> None:
-    """Create a new device's state file, with the plan's caps and period. Never overwrites one."""
+def create_state(plan: Plan, state: "FilePath", entropy: "Source") -> None:
+    """The work of `tinyldp.provision`."""
     path = system.resolve(state)
 
     def create() -> State:

@@ -1,7 +1,5 @@
 """The way back for a device whose state is damaged or lost."""
 
-from os import urandom
-
 from tinyldp import files
 from tinyldp.clock import Position
 from tinyldp.errors import InputError
@@ -20,15 +18,8 @@ if TYPE_CHECKING:
 _MILLION = 1_000_000
 
 
-def recover(
-    plan: Plan, state: "FilePath", *, lifetime_spent: float = 0, entropy: "Source" = urandom
-) -> bool:
-    """Replace a damaged or missing state by one with new keys and the current period spent.
-
-    A lost state takes its lifetime accounts with it: `lifetime_spent` is the share of them, from
-    0 to 1, to count as used. A state that can still be read keeps its caps and accounts, and only
-    then is the result True.
-    """
+def replace_state(plan: Plan, state: "FilePath", lifetime_spent: float, entropy: "Source") -> bool:
+    """The work of `tinyldp.recover`."""
     if not 0 <= lifetime_spent <= 1:
         raise InputError("the share of the lifetime budget that was spent must be from 0 to 1")
     path = system.resolve(state)

@@ -49,7 +49,7 @@ def flush_three(request, tmp_path, capsys):
 def test_a_missing_puback_times_out_and_the_retry_is_the_same_bytes(flush_three):
     with fake_broker(lambda connection, _: "ack" if connection else "ignore") as broker:
         first, second = flush_three(broker.url, (1, 60))
-    assert ("no answer in time" in first, second) == (True, "3")
+    assert ("still queued: 3" in first, second) == (True, "3")
     assert broker.payloads[0] == broker.payloads[1]
     assert len(set(broker.client_ids)) == 2
 
@@ -82,7 +82,7 @@ def test_tls_is_verified_and_the_login_is_checked_but_never_shown(
     unit.cert_chain_pems[0].write_to_path(files["cert"])
     unit.private_key_pem.write_to_path(files["key"])
     users = tmp_path / "users"
-    subprocess.run([require("mosquitto_passwd"), "-cb", users, "unit", "sésame"], check=True)
+    subprocess.run([require("mosquitto_passwd"), "-c", "-b", users, "unit", "sésame"], check=True)
     broker = make_broker(
         f"cafile {files['ca']}\ncertfile {files['server']}\nkeyfile {files['server']}\n"
         f"require_certificate true\npassword_file {users}"

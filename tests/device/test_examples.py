@@ -23,6 +23,7 @@ class Hardware:
     def __call__(self, *arguments, **options): return self
     def __getattr__(self, name): return self
     def read_uv(self): return 715_000
+    def unique_id(self): return b"chip"
     def memory(self, content=None):
         self.kept = self.kept if content is None else content
         return self.kept

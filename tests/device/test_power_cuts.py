@@ -127,7 +127,7 @@ while True:
     try:
         boot().report("door", True)
         boot().flush()
-    except (OSError, tinyldp.StateError):
+    except (OSError, tinyldp.TinyldpError):
         pass
     finished, flash = flash.fuse >= 0, Flash(flash.data)
     vfs.umount("/flash")

@@ -97,9 +97,9 @@ class Board:
         self.interpreter = interpreter
         micropython.write(plan, directory / "lib")
 
-    def run(self, code, heap="2m", **variables):
+    def run(self, code, heap="2m", first="", **variables):
         """Run code after the usual imports, with `variables` defined. Gives the lines printed."""
-        start = ["import tinyldp", "from tinyldp_plan import PLAN"]
+        start = [first, "import tinyldp", "from tinyldp_plan import PLAN"]
         start += [f"{name} = {value!a}" for name, value in variables.items()]
         (self.directory / "script.py").write_text("\n".join([*start, dedent(code)]), "utf-8")
         if self.interpreter == "micropython":

@@ -42,10 +42,7 @@ class _Slimmer(ast.NodeTransformer):
         return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> ast.AST | None:
-        test = ast.unparse(node.test)
-        if test == "not TYPE_CHECKING":
-            node.test = ast.Constant(True)
-        return None if test == "TYPE_CHECKING" else self.generic_visit(node)
+        return None if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
         return node.value and self.visit_Assign(ast.Assign([node.target], node.value))
