@@ -56,7 +56,9 @@ class PahoTransport(Transport):
         client.on_connect = lambda _c, _u, _flags, reason, _p: answers.update({0: reason})
         client.on_publish = lambda _c, _u, mid, reason, _p: answers.update({mid: reason})
         client.on_subscribe = lambda _c, _u, mid, reasons, _p: answers.update({mid: reasons[0]})
-        client.on_message = lambda _c, _u, message: accept(message.topic.encode(), message.payload)
+        client.on_message = lambda _c, _u, message: accept(
+            message.topic.encode(), bytes(message.payload)
+        )
         try:
             _connect(client, self._broker, deadline)
         except (OSError, UnicodeError) as error:  # The latter for a host name that cannot be one.
@@ -172,5 +174,5 @@ class SharedPahoTransport(Transport):
 
     def _on_message(self, _client: Client, _userdata: object, message: MQTTMessage) -> None:
         with self._arrived:
-            self.accept(message.topic.encode(), message.payload)
+            self.accept(message.topic.encode(), bytes(message.payload))
             self._arrived.notify()
