@@ -111,7 +111,13 @@ FAULTS = {
     "a generator that never changes its key": Fault(
         FLAG,
         "in C, frame ids repeat",
-        [in_c("generator", "? generator->block[i - KEY_START] :", "? 0u :")],
+        [
+            in_c(
+                "generator",
+                "next_word = KEY_WORDS;",
+                "next_word = KEY_WORDS; tinyldp_wipe(generator->block, 32);",
+            )
+        ],
     ),
     "a reused seed": Fault(
         FLAG,
