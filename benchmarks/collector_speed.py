@@ -8,6 +8,7 @@ Rates are by the wall clock, and by the subscriber's own CPU time, which load di
 
 import argparse
 import os
+import secrets
 import statistics
 import subprocess
 import sys
@@ -81,13 +82,15 @@ class Site:
 
     def collect(self, frames: int, bundle: int) -> Run:
         with LocalBroker(MOSQUITTO) as broker:
-            with Collector(self.plan, broker.url, self.store):
+            session = secrets.token_hex(8)  # A new broker has not lost a session of this name.
+            with Collector(self.plan, broker.url, self.store, session=session):
                 pass  # Leaves the sessions in which the messages will wait.
             firehose.publish(broker.port, self.messages(frames, bundle))
             command = [sys.executable, "-m", "tinyldp_collector", "collect", self.plan_file]
+            command += ["--broker", broker.url, "--store", self.store, "--session", session]
             with connect(self.store) as store:
                 before, launched = store.status().accepted, time.monotonic()
-                with running([*command, "--broker", broker.url, "--store", self.store]) as pid:
+                with running(command) as pid:
                     rate, first = watch(pid, lambda: store.status().accepted - before, frames)
                     return Run(rate, peak_megabytes(pid), first - launched)
 

@@ -137,7 +137,7 @@ class Collector:
             self._sleep(_CLAIM_SECONDS)
             return
         self.healthy = False
-        ingest = Ingest(store, self._plan, owned)
+        ingest = self._ingest(store, owned)
         message = f"collecting partitions {format_partitions(owned)} of {self._plan.fleet}"
         self._log.say(message, message, logging.INFO)
         with Inbox(
@@ -149,6 +149,9 @@ class Collector:
             on_subscribed=partial(self._check_session, store, ingest),
         ) as inbox:
             self._receive(store, ingest, inbox)
+
+    def _ingest(self, store: Store, partitions: frozenset[int]) -> Ingest:
+        return Ingest(store, self._plan, partitions)
 
     def _receive(self, store: Store, ingest: Ingest, inbox: Inbox) -> None:
         next_claim = time.monotonic() + _CLAIM_SECONDS

@@ -61,7 +61,7 @@ class Ingest:
         judgement = Judgement(batch, self._metrics, window, self._seen, self._room)
         self._in_doubt = True
         with self._store.database.transaction():
-            self._journal.append(judgement.changes, window.now)
+            self._record(batch, judgement, window)
         for block in judgement.changes.ids:
             self._seen.add(block)
         self._room.fill(judgement.changes.held)
@@ -86,6 +86,10 @@ class Ingest:
             self._journal.forget_ids(ended_before)
             self._journal.compact()
         self._closed = max(self._closed, self._seen.forget(ended_before))
+
+    def _record(self, batch: wire.Batch, judgement: Judgement, window: Window) -> None:
+        """Write a batch's effects. A relay keeps the frames instead of their counts."""
+        self._journal.append(judgement.changes, window.now)
 
     def _catch_up(self) -> None:
         """Read what other writers may have changed, and count reports whose plan is now known."""
