@@ -6,6 +6,7 @@ from typing import Self
 
 from tinyldp.errors import InputError
 from tinyldp.metric import Metric
+from tinyldp_collector.analysis.memory import Memory
 from tinyldp_collector.analysis.question import Question
 from tinyldp_collector.analysis.spans import Moment, Span
 from tinyldp_collector.analysis.versions import Version, find_versions
@@ -22,8 +23,9 @@ def open_store(url: Location) -> Answers:
 class Answers:
     """Estimates from one store. It needs no plan, and may be used while a collector writes."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, memory: Memory | None = None) -> None:
         self._store = store
+        self._solve = memory.estimate if memory else Version.estimate
 
     def metrics(self) -> list[Metric]:
         """Every version of every metric that the store knows, oldest first."""
@@ -52,7 +54,7 @@ class Answers:
         `group` for one group of a split metric; `round` for one round of a vector. `fleet` is
         needed when several have the metric, and `version` picks one version by its fingerprint.
         """
-        span, question = Span.of(since, until), Question(Query(value, round), group)
+        span, question = Span.of(since, until), Question(Query(value, round), group, self._solve)
         versions = self._read(find_versions(self.metrics(), metric, fleet, version), span)
         return question.trend(versions, span) if per_period else question.estimate(versions, span)
 
@@ -80,7 +82,7 @@ class Answers:
         span, other = Span.of(since, until), Span.of(versus_since, versus_until)
         if (versus is None) == (other == (None, None)):
             raise InputError("compare either with another group or with another time range")
-        question = Question(Query(value, round), group)
+        question = Question(Query(value, round), group, self._solve)
         metrics = find_versions(self.metrics(), metric, fleet, version)
         if versus is not None:
             return question.versus_group(self._read(metrics, span), span, versus)

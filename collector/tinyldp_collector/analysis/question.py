@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from tinyldp.cpython.suggest import did_you_mean
@@ -24,6 +24,7 @@ class Question:
 
     query: Query
     group: str | None = None
+    solve: Callable[[Version, Query], Estimate] = Version.estimate
 
     def estimate(
         self, versions: Sequence[Version], span: Span, leading: Metric | None = None
@@ -76,7 +77,7 @@ class Question:
         self, versions: Sequence[Version], span: Span, leading: Metric
     ) -> tuple[Estimate, list[tuple[Version, Estimate]]]:
         kept, left_out = select(versions, leading, self.query.value)
-        parts = [(each, each.estimator.estimate(each.periods, self.query)) for each in kept]
+        parts = [(each, self.solve(each, self.query)) for each in kept]
         whole = pool(
             [part for _, part in parts] or [estimator_for(leading).estimate([], self.query)]
         )

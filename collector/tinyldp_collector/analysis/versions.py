@@ -9,7 +9,8 @@ from decimal import Decimal
 from tinyldp.cpython.suggest import did_you_mean
 from tinyldp.errors import InputError
 from tinyldp.metric import Metric
-from tinyldp_collector.estimators import Estimator, estimator_for
+from tinyldp_collector.estimators import Estimator, Query, estimator_for
+from tinyldp_collector.results import Estimate
 from tinyldp_collector.tally import Tally
 
 # Definition keys in the words of a plan. Sizes follow from these, so they are named only as a last
@@ -48,6 +49,9 @@ class Version:
     @property
     def reports(self) -> int:
         return sum(tally.reports for tally in self.tallies.values())
+
+    def estimate(self, query: Query) -> Estimate:
+        return self.estimator.estimate(self.periods, query)
 
 
 def fingerprint_text(metric: Metric) -> str:

@@ -1,15 +1,17 @@
 """`tinyldp collect`."""
 
 import signal
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from tinyldp.broker_url import Broker
 from tinyldp.cpython.plan_file import read_plan
-from tinyldp_collector.cli import options, output
+from tinyldp_collector.cli import http_options, options, output
 from tinyldp_collector.collector import Collector
 from tinyldp_collector.partitions import parse_partitions
+from tinyldp_collector.web.access import Access
 
 Partitions = Annotated[
     str, typer.Option(metavar="LIST", help="The partitions to collect, such as 0-7 or 0,2,8-11.")
@@ -31,6 +33,8 @@ def command(
     plan: options.PlanArgument,
     broker: options.BrokerOption,
     store: options.StoreOption,
+    http: http_options.OptionalHttpOption = None,
+    token_file: http_options.TokenFileOption = None,
     partitions: Partitions = "0-15",
     standby: Standby = False,
     session: Session = None,
@@ -45,8 +49,10 @@ def command(
     It creates the store if there is none, and waits out failures of the broker and the store.
     """
     output.log_to_stderr()
+    access = None if http is None else Access.of(http, token_file)
+    loaded = read_plan(plan)
     collector = Collector(
-        read_plan(plan),
+        loaded,
         Broker(
             broker,
             ca_file=ca_file,
@@ -60,10 +66,12 @@ def command(
         session=session,
         mqtt_version=mqtt_version,
     )
-    _run_until_signalled(collector)
+    with http_options.serving(access, store, collector, loaded) if access else nullcontext():
+        run_until_signalled(collector)
 
 
-def _run_until_signalled(collector: Collector) -> None:
+def run_until_signalled(collector: Collector) -> None:
+    """Run in this thread; SIGTERM or Ctrl-C lets it finish the batch in hand."""
     earlier = {
         number: signal.signal(number, lambda _number, _frame: collector.stop())
         for number in (signal.SIGTERM, signal.SIGINT)

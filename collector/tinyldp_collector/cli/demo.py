@@ -1,16 +1,18 @@
 """`tinyldp demo`."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import numpy as np
 import typer
 
-from tinyldp_collector.cli import exit_on_sigterm
+from tinyldp_collector.cli import exit_on_sigterm, http_options
 from tinyldp_collector.cli.output import note, progress, say
 from tinyldp_collector.demo import report
-from tinyldp_collector.demo.world import Observed, demo_plan, observe
+from tinyldp_collector.demo.live import DAYS, LiveFleet
+from tinyldp_collector.demo.world import Observed, demo_plan, live_plan, observe
 from tinyldp_collector.simulation import Frames, Sandbox
+from tinyldp_collector.web.access import Access
 
 
 def command(
@@ -20,6 +22,11 @@ def command(
     insecure_seed: Annotated[
         int | None, typer.Option("--seed", metavar="S", min=0, help="Repeat a run exactly.")
     ] = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Serve the dashboard, and keep the fleet running.")
+    ] = False,
+    http: http_options.OptionalHttpOption = None,
+    token_file: http_options.TokenFileOption = None,
 ) -> None:
     """Run a broker, a collector and a simulated fleet on loopback, and print truth beside estimate.
 
@@ -27,6 +34,8 @@ def command(
     """
     # Ctrl-C reaches the broker too, and the collector would log that it had lost it.
     logging.getLogger("tinyldp_collector").addHandler(logging.NullHandler())
+    if serve or http:
+        _serve(Access.of(http or http_options.DEFAULT_ADDRESS, token_file), devices, insecure_seed)
     plan = demo_plan()
     observed = observe(plan, devices, np.random.default_rng(insecure_seed))
     with exit_on_sigterm(), Sandbox(plan, insecure_seed=insecure_seed) as sandbox:
@@ -35,6 +44,20 @@ def command(
         note(f"{devices:,} devices noised {len(sent)} values each, and sent them.")
         _show(sandbox, observed, next(iter(sent["emoji"])))
     note("Next, a plan of your own: tinyldp init")
+
+
+def _serve(access: Access, devices: int, insecure_seed: int | None) -> NoReturn:
+    plan = live_plan()
+    with (
+        exit_on_sigterm(),
+        Sandbox(plan, insecure_seed=insecure_seed) as sandbox,
+        http_options.serving(access, sandbox.store, sandbox.collector, plan),
+    ):
+        fleet = LiveFleet(sandbox, devices, np.random.default_rng(insecure_seed))
+        with progress(f"Sending {DAYS} days of reports", DAYS) as advance:
+            fleet.send_history(advance)
+        note(f"The fleet has sent {DAYS} days of reports, and keeps going. Ctrl-C stops it.")
+        fleet.keep_sending()
 
 
 def _send(sandbox: Sandbox, observed: dict[str, Observed]) -> dict[str, Frames]:

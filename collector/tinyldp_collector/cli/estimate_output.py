@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 
 from rich.text import Text
 
+from tinyldp_collector.analysis.presentation import (
+    by_group,
+    figures,
+    leading,
+    moment_text,
+    noise_text,
+    reports_text,
+    span_text,
+)
 from tinyldp_collector.cli import output
 from tinyldp_collector.cli.output import Format
 from tinyldp_collector.results import Estimate, Row
@@ -32,19 +38,19 @@ def print_estimate(estimate: Estimate, output_format: Format, top: int | None = 
     for period in estimate.periods or ():
         for warning in period.warnings:
             if warning not in estimate.warnings:
-                output.warn(f"{_moment(period.since)}: {warning}")
+                output.warn(f"{moment_text(period.since)}: {warning}")
 
 
 def _print_tables(estimate: Estimate, top: int | None) -> None:
     if not estimate.reports:
-        output.say(f"{estimate.metric}: no data{_span(estimate)}")
+        output.say(f"{estimate.metric}: no data{span_text(estimate)}")
         return
     output.say(_title(estimate), "bold")
     if estimate.periods is not None:
         _print_trend(estimate, _TOP_PER_PERIOD if top is None else top)
         return
     difference = estimate.sides is not None
-    for group, rows in _by_group(estimate.rows).items():
+    for group, rows in by_group(estimate.rows).items():
         heading = "value" if group is None else f"value in {group}"
         _print_rows(heading, rows, estimate.shares, difference, _TOP if top is None else top)
     if not estimate.rows and not difference:
@@ -61,17 +67,21 @@ def _title(estimate: Estimate) -> str:
     if estimate.sides is None:
         versions = len(estimate.details.get("versions", ()))
         combined = f" of {versions} versions" if versions > 1 else ""
-        return f"{name}: {_reports(estimate)}{combined}{_span(estimate)}"
+        return f"{name}: {reports_text(estimate)}{combined}{span_text(estimate)}"
     groups = [side.details.get("group") for side in estimate.sides]
     if groups[0] != groups[1]:
-        return f"{name}: {groups[0]} minus {groups[1]}, {_reports(estimate)}{_span(estimate)}"
-    return f"{name}: " + " minus ".join(_reports(side) + _span(side) for side in estimate.sides)
+        return (
+            f"{name}: {groups[0]} minus {groups[1]}, {reports_text(estimate)}{span_text(estimate)}"
+        )
+    return f"{name}: " + " minus ".join(
+        reports_text(side) + span_text(side) for side in estimate.sides
+    )
 
 
 def _print_rows(
     heading: str, rows: Sequence[Row], shares: bool, difference: bool, top: int, ranked: bool = True
 ) -> None:
-    shown = _leading(rows, top, ranked=ranked and shares)
+    shown = leading(rows, top, ranked=ranked and shares)
     longest = (max(abs(row.estimate) for row in shown) or 1) if len(shown) > 1 else 1
     typical = statistics.median(row.stderr for row in shown)
     columns = [heading, "difference" if difference else "estimate", "95% interval"]
@@ -93,17 +103,15 @@ def _print_trend(estimate: Estimate, top: int) -> None:
     """The rows that lead over the whole span, period by period."""
     followed = [
         (row.group, row.value)
-        for rows in _by_group(estimate.rows).values()
-        for row in _leading(
-            rows, top if estimate.shares or len(rows) > _TOP else 0, estimate.shares
-        )
+        for rows in by_group(estimate.rows).values()
+        for row in leading(rows, top if estimate.shares or len(rows) > _TOP else 0, estimate.shares)
     ]
     body: list[list[object]] = []
     for period in estimate.periods or ():
         present = {(row.group, row.value): row for row in period.rows}
         rows = [present[key] for key in followed if key in present]
-        start: list[object] = [_moment(period.since), period.reports]
-        for row in rows or _leading(period.rows, top, period.shares):
+        start: list[object] = [moment_text(period.since), period.reports]
+        for row in rows or leading(period.rows, top, period.shares):
             value, *numbers = _cells(row, period.shares, False, row.stderr)
             name = value if row.group is None else output.styled(f"{row.group}: ") + value
             picture = output.bar(row.estimate) if period.shares else None
@@ -117,48 +125,10 @@ def _print_trend(estimate: Estimate, top: int) -> None:
     output.print_table(columns, body, right=columns[3:5])
 
 
-def _by_group(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row.group].append(row)
-    return groups
-
-
-def _leading(rows: Sequence[Row], top: int, ranked: bool) -> Sequence[Row]:
-    if ranked:
-        rows = sorted(rows, key=lambda row: (-abs(row.estimate), -row.unbiased))
-    return rows[: top or None]
-
-
 def _cells(row: Row, shares: bool, difference: bool, stderr: float) -> list[Text]:
-    """The label, estimate and interval, with as many digits as `stderr` can back."""
-    numbers = [row.estimate, row.low, row.high]
-    if shares:
-        numbers = [min(max(number, -1 if difference else 0), 1) for number in numbers]
-    # Shrinkage can leave the best estimate just outside the interval, which would read as an error.
-    best, low, high = numbers[0], min(numbers), max(numbers)
-    scale, unit = (100, "%") if shares else (1, "")
-    decimals = 1 - math.floor(math.log10(max(2 * scale * stderr, 1e-3 if shares else 1e-30)))
-    pattern = f"{'+' if difference else ''}z,.{max(decimals, 0)}f"
-    best_text, low_text, high_text = (f"{scale * x:{pattern}}{unit}" for x in (best, low, high))
-    texts = row.value, best_text, f"{low_text} to {high_text}"
+    texts = row.value, *figures(row, shares, difference, stderr)
     return [output.styled(text, "dim" if row.noise else "") for text in texts]
 
 
 def _mark(row: Row, difference: bool) -> Text:
-    remark = "no clear difference" if difference else "noise"
-    return output.styled(remark if row.noise else "", "dim")
-
-
-def _reports(estimate: Estimate) -> str:
-    return f"{estimate.reports:,} report{'' if estimate.reports == 1 else 's'}"
-
-
-def _span(estimate: Estimate) -> str:
-    ends = (("from", estimate.since), ("until", estimate.until))
-    return "".join(f" {word} {_moment(moment)}" for word, moment in ends if moment)
-
-
-def _moment(moment: datetime | None) -> str:
-    text = f"{moment:%Y-%m-%d %H:%M:%S}" if moment else ""
-    return text.removesuffix(" 00:00:00").removesuffix(":00")
+    return output.styled(noise_text(difference) if row.noise else "", "dim")

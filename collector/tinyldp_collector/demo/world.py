@@ -26,7 +26,18 @@ class Observed:
 
 
 def demo_plan() -> Plan:
-    return parse_plan(files(__package__).joinpath("plan.toml").read_text("utf-8"), Path())
+    return parse_plan(_text("plan.toml"), Path())
+
+
+def live_plan() -> Plan:
+    """live.toml, with the plain demo's metrics ahead of its own."""
+    plain, live = _text("plan.toml"), _text("live.toml")
+    plain_metrics = plain[plain.index("[metrics.") :]
+    return parse_plan(live.replace("[metrics.", f"{plain_metrics}[metrics.", 1), Path())
+
+
+def _text(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
 
 
 def observe(plan: Plan, devices: int, world: np.random.Generator) -> dict[str, Observed]:

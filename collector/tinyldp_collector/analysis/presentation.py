@@ -1,0 +1,63 @@
+"""How an estimate is put to people, in the terminal and on the dashboard alike."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from tinyldp_collector.results import Estimate, Row
+
+
+def by_group(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.group].append(row)
+    return groups
+
+
+def leading(rows: Sequence[Row], top: int, ranked: bool) -> Sequence[Row]:
+    """The first `top` rows, or all for 0; if `ranked`, the largest first."""
+    if ranked:
+        rows = sorted(rows, key=lambda row: (-abs(row.estimate), -row.unbiased))
+    return rows[: top or None]
+
+
+def shown_numbers(row: Row, shares: bool, difference: bool) -> tuple[float, float, float]:
+    """The estimate and its interval's ends, with no impossible share among them."""
+    numbers = [row.estimate, row.low, row.high]
+    if shares:
+        numbers = [min(max(number, -1 if difference else 0), 1) for number in numbers]
+    # Shrinkage can leave the best estimate just outside the interval, which would read as an error.
+    return numbers[0], min(numbers), max(numbers)
+
+
+def figures(row: Row, shares: bool, difference: bool, stderr: float) -> tuple[str, str]:
+    """The estimate and the interval, with as many digits as `stderr` can back."""
+    scale, unit = (100, "%") if shares else (1, "")
+    decimals = 1 - math.floor(math.log10(max(2 * scale * stderr, 1e-3 if shares else 1e-30)))
+    pattern = f"{'+' if difference else ''}z,.{max(decimals, 0)}f"
+    best, low, high = (
+        f"{scale * number:{pattern}}{unit}" for number in shown_numbers(row, shares, difference)
+    )
+    return best, f"{low} to {high}"
+
+
+def noise_text(difference: bool) -> str:
+    return "no clear difference" if difference else "noise"
+
+
+def reports_text(estimate: Estimate) -> str:
+    return f"{estimate.reports:,} report{'' if estimate.reports == 1 else 's'}"
+
+
+def span_text(estimate: Estimate) -> str:
+    """Such as " from 2026-03-01 until 2026-03-08"; empty when both ends are open."""
+    ends = (("from", estimate.since), ("until", estimate.until))
+    return "".join(f" {word} {moment_text(moment)}" for word, moment in ends if moment)
+
+
+def moment_text(moment: datetime | None) -> str:
+    text = f"{moment:%Y-%m-%d %H:%M:%S}" if moment else ""
+    return text.removesuffix(" 00:00:00").removesuffix(":00")

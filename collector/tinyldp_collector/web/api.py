@@ -1,0 +1,78 @@
+"""The JSON API. Its routes and fields are public: version 1 may gain some, but never loses one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from flask import Blueprint, Response, request
+
+from tinyldp.cpython.suggest import did_you_mean
+from tinyldp.cpython.zcdp import EPSILON_UNITS
+from tinyldp.errors import InputError
+from tinyldp.metric import Metric
+from tinyldp_collector.analysis.versions import fingerprint_text
+from tinyldp_collector.privacy.words import in_plain_words
+from tinyldp_collector.safe_text import quoted
+from tinyldp_collector.store.report_counts import reports_by_period
+from tinyldp_collector.web.backend import current_backend
+from tinyldp_collector.web.exports import FORMATS, export
+from tinyldp_collector.web.inquiry import COMPARING, SHARED, Inquiry
+
+routes = Blueprint("api", __name__, url_prefix="/api/v1")
+
+
+@routes.get("/status")
+def status() -> dict[str, Any]:
+    fleet = _inquiry(["fleet"]).fleet
+    with current_backend().connection.store() as store:
+        return store.status(fleet).to_dict()
+
+
+@routes.get("/metrics")
+def metrics() -> dict[str, Any]:
+    fleet = _inquiry(["fleet"]).fleet
+    with current_backend().connection.store() as store:
+        store.check_fleet(fleet)
+        counted = [(each, reports_by_period(store.database, each)) for each in store.metrics(fleet)]
+    return {"metrics": [_described(metric, sum(reports.values())) for metric, reports in counted]}
+
+
+@routes.get("/metrics/<name>/estimate")
+def estimate(name: str) -> Response:
+    return _answer(_inquiry([*SHARED, "per_period", "format"]).but(metric=name))
+
+
+@routes.get("/metrics/<name>/compare")
+def compare(name: str) -> Response:
+    inquiry = _inquiry([*SHARED, *COMPARING, "format"]).but(metric=name)
+    if not inquiry.comparing:
+        raise InputError("give group and versus, or another time range with versus_since")
+    return _answer(inquiry)
+
+
+def _inquiry(allowed: Sequence[str]) -> Inquiry:
+    return Inquiry.parse(request.args.items(multi=True), allowed)
+
+
+def _answer(inquiry: Inquiry) -> Response:
+    if inquiry.format not in FORMATS:
+        hint = did_you_mean(inquiry.format, FORMATS)
+        raise InputError(f"there is no format {quoted(inquiry.format)}{hint}")
+    if inquiry.format == "prometheus" and inquiry.per_period:
+        raise InputError("per_period has no Prometheus format: Prometheus keeps the trend itself")
+    backend = current_backend()
+    inquiry = inquiry.but(fleet=backend.versions(inquiry)[-1].fleet)
+    body = backend.worker_for(inquiry).run(export, inquiry)
+    return Response(body, content_type=FORMATS[inquiry.format].content_type)
+
+
+def _described(metric: Metric, reports: int) -> dict[str, Any]:
+    return {
+        "fleet": metric.fleet,
+        "metric": metric.name,
+        "version": fingerprint_text(metric),
+        "kind": metric.kind,
+        "epsilon": metric.epsilon_micros / EPSILON_UNITS,
+        "period": metric.period,
+        "reports": reports,
+        "privacy": in_plain_words(metric, current_backend().budget_for(metric)),
+    }

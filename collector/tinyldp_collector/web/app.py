@@ -1,0 +1,72 @@
+"""The Flask application: its routes, its guard, its headers and its errors."""
+
+from http import HTTPStatus
+
+from flask import Flask, Response, jsonify, request
+from werkzeug.exceptions import HTTPException
+
+from tinyldp.errors import InputError, TinyldpError
+from tinyldp_collector.web import api, monitoring, pages
+from tinyldp_collector.web.access import Access
+from tinyldp_collector.web.backend import Backend
+from tinyldp_collector.web.rendering import render
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+# What a client should be told along with a status. Basic makes a browser ask for the token.
+_ADVICE = {
+    401: {"WWW-Authenticate": 'Basic realm="tinyldp: the token is the password"'},
+    405: {"Allow": "GET, HEAD, OPTIONS"},
+    503: {"Retry-After": "5"},
+}
+
+
+def create_app(backend: Backend, access: Access) -> Flask:
+    """The WSGI application. Every route only reads."""
+    app = Flask(__name__)
+    app.extensions["tinyldp"] = backend
+    for module in (api, monitoring, pages):
+        app.register_blueprint(module.routes)
+    app.before_request(lambda: _guard(access))
+    app.after_request(_with_headers)
+    app.register_error_handler(InputError, lambda error: _failure(400, str(error)))
+    app.register_error_handler(TinyldpError, lambda error: _failure(503, str(error)))
+    app.register_error_handler(HTTPException, lambda error: _failure(error.code, error.description))
+    return app
+
+
+def _guard(access: Access) -> Response | None:
+    if not access.admits_host(request.headers.get("Host", "localhost")):
+        return _failure(
+            403, "this server answers only as localhost; to reach it by another name, set a token"
+        )
+    if request.endpoint == "monitoring.health":  # Probes carry no token, and learn one line.
+        return None
+    login = request.authorization
+    if not access.admits_token((login and (login.token or login.password)) or ""):
+        return _failure(401, "give the token: as a bearer token, or as any user's password")
+    return None
+
+
+def _with_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+def _failure(status: int, message: str) -> Response:
+    if request.path.startswith("/api/"):
+        response = jsonify(error=message)
+    elif request.path.startswith("/panel/") or request.path == "/metrics":
+        response = Response(message, mimetype="text/plain")
+    else:
+        response = Response(render("error", title=HTTPStatus(status).phrase, message=message))
+    response.status_code = status
+    response.headers.update(_ADVICE.get(status, {}))
+    return response

@@ -1,0 +1,66 @@
+"""What the routes draw on: the store for what is quick to read, and workers for estimates."""
+
+from typing import TYPE_CHECKING
+
+from flask import current_app
+from werkzeug.exceptions import NotFound
+
+from tinyldp.errors import InputError
+from tinyldp.metric import Metric
+from tinyldp.plan import Budget, Plan
+from tinyldp_collector.analysis.versions import find_versions
+from tinyldp_collector.store import Location
+from tinyldp_collector.web.connection import Connection
+from tinyldp_collector.web.inquiry import Inquiry, is_slow
+from tinyldp_collector.web.worker import Worker
+
+if TYPE_CHECKING:
+    from tinyldp_collector.collector import Collector
+
+
+class Backend:
+    """One store, with the collector and the plan when they are in this process."""
+
+    def __init__(self, store: Location, collector: "Collector | None", plan: Plan | None) -> None:
+        self.connection = Connection(store)
+        self.collector = collector
+        self._plan = plan
+        self._quick, self._slow = Worker(store), Worker(store)
+
+    def metrics(self) -> list[Metric]:
+        """Every version of every metric, oldest first."""
+        with self.connection.store() as store:
+            return store.metrics()
+
+    def versions(self, inquiry: Inquiry) -> list[Metric]:
+        """The versions that an inquiry is about, oldest first."""
+        known = self.metrics()
+        try:
+            return find_versions(known, inquiry.metric, inquiry.fleet, inquiry.version)
+        except InputError as error:
+            ambiguous = inquiry.fleet is None and inquiry.version is None
+            if ambiguous and any(metric.name == inquiry.metric for metric in known):
+                raise
+            raise NotFound(str(error)) from None
+
+    def worker_for(self, inquiry: Inquiry) -> Worker:
+        """Slow questions have a worker of their own, so that the others do not wait for them."""
+        slow = any(map(is_slow, self.versions(inquiry))) or inquiry.per_period
+        return self._slow if slow else self._quick
+
+    def budget_for(self, metric: Metric) -> Budget | None:
+        """A store keeps no budgets, so only the running plan's is known."""
+        return self._plan.budget if self._plan and self._plan.fleet == metric.fleet else None
+
+    def stop_workers(self) -> None:
+        self._quick.close()
+        self._slow.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def current_backend() -> Backend:
+    """The backend of the application that is handling this request."""
+    backend: Backend = current_app.extensions["tinyldp"]
+    return backend

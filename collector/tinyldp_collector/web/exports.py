@@ -1,0 +1,62 @@
+"""An answer as JSON, as CSV or for Prometheus."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from prometheus_client.core import GaugeMetricFamily
+
+from tinyldp_collector.analysis.presentation import leading
+from tinyldp_collector.results import Estimate
+from tinyldp_collector.safe_text import to_csv
+from tinyldp_collector.store import Store
+from tinyldp_collector.web import prometheus
+from tinyldp_collector.web.inquiry import Inquiry
+
+_MOST_SERIES = 100  # Each is kept by Prometheus for weeks, and a list may have a million labels.
+_GAUGES = {
+    "tinyldp_estimate": ("estimate", "The best estimate."),
+    "tinyldp_estimate_low": ("low", "The lower end of its 95% interval."),
+    "tinyldp_estimate_high": ("high", "The upper end of its 95% interval."),
+    "tinyldp_estimate_noise": ("noise", "1 if it cannot be told from noise."),
+}
+
+
+class Format(NamedTuple):
+    content_type: str
+    write: Callable[[Estimate, Inquiry], bytes]
+
+
+def export(store: Store, inquiry: Inquiry) -> bytes:
+    """A worker's job: the answer, in the inquiry's format."""
+    return FORMATS[inquiry.format].write(inquiry.answer(store), inquiry)
+
+
+def _as_json(estimate: Estimate, _inquiry: Inquiry) -> bytes:
+    return json.dumps(estimate.to_dict(), allow_nan=False).encode()
+
+
+def _as_csv(estimate: Estimate, _inquiry: Inquiry) -> bytes:
+    columns, records = estimate.to_table()
+    return to_csv(columns, (list(record.values()) for record in records)).encode()
+
+
+def _for_prometheus(estimate: Estimate, inquiry: Inquiry) -> bytes:
+    return prometheus.exposition(_gauges(estimate, inquiry.fleet or ""))
+
+
+def _gauges(estimate: Estimate, fleet: str) -> Iterator[GaugeMetricFamily]:
+    rows = leading(estimate.rows, _MOST_SERIES, ranked=True)
+    for name, (field, meaning) in _GAUGES.items():
+        family = GaugeMetricFamily(name, meaning, labels=["fleet", "metric", "group", "value"])
+        for row in rows:
+            labels = [fleet, estimate.metric, row.group or "", row.value]
+            family.add_metric(labels, float(getattr(row, field)))
+        yield family
+
+
+FORMATS = {
+    "json": Format("application/json", _as_json),
+    "csv": Format("text/csv; charset=utf-8", _as_csv),
+    "prometheus": Format(prometheus.CONTENT_TYPE, _for_prometheus),
+}

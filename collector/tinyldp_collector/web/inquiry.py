@@ -1,0 +1,110 @@
+"""A question, as a query string asks it."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+from urllib.parse import urlencode
+
+from tinyldp.cpython.suggest import did_you_mean
+from tinyldp.errors import InputError
+from tinyldp.metric import Metric
+from tinyldp_collector.analysis.answers import Answers
+from tinyldp_collector.analysis.memory import Memory
+from tinyldp_collector.results import Estimate
+from tinyldp_collector.safe_text import quoted
+from tinyldp_collector.store import Store
+from tinyldp_collector.times import parse_time
+
+SHARED = ("since", "until", "value", "group", "round", "fleet", "version")
+COMPARING = ("versus", "versus_since", "versus_until")
+
+_TIMES = ("since", "until", "versus_since", "versus_until")
+_SWITCH = {"true": True, "1": True, "": True, "false": False, "0": False}
+_MANY_ROWS = 10_000
+_memory = Memory()  # Filled only in a worker, which has one thread.
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """The arguments of `Answers.estimate` and `Answers.compare`, and how to show the answer.
+
+    Times stay as they were typed, so that a page for "7d" keeps moving with the clock.
+    """
+
+    metric: str = ""
+    fleet: str | None = None
+    version: str | None = None
+    since: str | None = None
+    until: str | None = None
+    value: str | None = None
+    group: str | None = None
+    round: int | None = None
+    per_period: bool = False
+    versus: str | None = None
+    versus_since: str | None = None
+    versus_until: str | None = None
+    format: str = "json"
+    search: str = ""
+    page: int = 1
+
+    @classmethod
+    def parse(cls, parameters: Iterable[tuple[str, str]], allowed: Collection[str]) -> Self:
+        """A misspelt parameter is refused: ignoring it would answer another question."""
+        fields: dict[str, Any] = {}
+        for name, text in parameters:
+            if name not in allowed:
+                hint = did_you_mean(name, allowed)
+                raise InputError(f"there is no parameter {quoted(name)} here{hint}")
+            if name in fields:
+                raise InputError(f"the parameter {name} is given twice")
+            try:
+                fields[name] = _converted(name, text)
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+        return cls(**fields)
+
+    @property
+    def comparing(self) -> bool:
+        return any(getattr(self, name) is not None for name in COMPARING)
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def parameters(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        defaults = asdict(Inquiry())
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+
+    def link(self, path: str = "./", **changes: Any) -> str:
+        """A relative URL for this inquiry, so that the dashboard works under a proxy's prefix."""
+        return f"{path}?{urlencode(self.but(**changes).parameters())}".removesuffix("?")
+
+    def answer(self, store: Store) -> Estimate:
+        """What the command line answers to the same options."""
+        answers = Answers(store, _memory)
+        if self.comparing:
+            return answers.compare(self.metric, **self._fields(*SHARED, *COMPARING))
+        return answers.estimate(self.metric, **self._fields(*SHARED, "per_period"))
+
+    def _fields(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+
+def is_slow(metric: Metric) -> bool:
+    """Whether an estimate may take seconds."""
+    return metric.kind == "text" or max(metric.labels * metric.groups, metric.length) > _MANY_ROWS
+
+
+def _converted(name: str, text: str) -> object:
+    if name in _TIMES:
+        parse_time(text)
+    if name in ("round", "page"):
+        if not re.fullmatch(r"[0-9]{1,9}", text):
+            raise InputError(f"{quoted(text)} is not a whole number")
+        return int(text)
+    if name == "per_period":
+        if text.lower() not in _SWITCH:
+            raise InputError(f"{quoted(text)} is neither true nor false")
+        return _SWITCH[text.lower()]
+    return text

@@ -1,0 +1,93 @@
+"""/healthz and /metrics. Neither estimates anything, so neither waits for a slow query."""
+
+from collections.abc import Iterator, Mapping
+
+from flask import Blueprint, Response
+from prometheus_client import Metric as Family
+from prometheus_client.core import CounterMetricFamily as Counter
+from prometheus_client.core import GaugeMetricFamily as Gauge
+
+from tinyldp.errors import TinyldpError
+from tinyldp_collector.analysis.versions import fingerprint_text
+from tinyldp_collector.store import Status, Store
+from tinyldp_collector.store.report_counts import reports_by_period
+from tinyldp_collector.web import prometheus
+from tinyldp_collector.web.backend import Backend, current_backend
+
+routes = Blueprint("monitoring", __name__)
+
+# Refusals are gauges: a report that waited in quarantine stops being one when its plan arrives.
+_BY_FLEET: dict[str, tuple[type[Counter] | type[Gauge], str, str]] = {
+    "accepted": (Counter, "frames_accepted", "Frames that were counted."),
+    "duplicate": (Counter, "frames_duplicate", "Frames that had been counted before."),
+    "refused": (Gauge, "frames_refused", "Frames that were refused."),
+    "quarantined": (Gauge, "reports_quarantined", "Reports that are waiting for their plan."),
+    "lost_sessions": (Counter, "sessions_lost", "Sessions that the broker forgot."),
+    "last_activity": (Gauge, "last_frame_timestamp_seconds", "When a frame last arrived."),
+}
+_BY_REASON = {
+    "reasons": ("frames_refused_by_reason", "Frames that were refused, by reason."),
+    "skipped": ("reports_skipped", "Reports that were skipped in frames of several, by reason."),
+}
+
+
+@routes.get("/healthz")
+def health() -> Response:
+    problem = _problem(current_backend())
+    return Response(f"{problem or 'ok'}\n", 503 if problem else 200, mimetype="text/plain")
+
+
+@routes.get("/metrics")
+def metrics() -> Response:
+    body = prometheus.exposition(_families(current_backend()))
+    return Response(body, content_type=prometheus.CONTENT_TYPE)
+
+
+def _problem(backend: Backend) -> str | None:
+    """In words that name no path or host, as anyone may ask."""
+    try:
+        with backend.connection.store() as store:
+            store.fleets()
+    except TinyldpError:
+        return "the store cannot be read"
+    if backend.collector and not backend.collector.healthy:
+        return "the collector is not receiving"
+    return None
+
+
+def _families(backend: Backend) -> Iterator[Family]:
+    try:
+        with backend.connection.store() as store:
+            statuses = {fleet: store.status(fleet) for fleet in store.fleets()}
+            stored = [*_status_families(statuses), _reports(store)]
+    except TinyldpError:
+        stored = []
+    yield Gauge("tinyldp_store_up", "1 if the store can be read.", bool(stored))
+    yield from stored
+    if collector := backend.collector:
+        yield Gauge("tinyldp_collector_up", "1 if the collector is receiving.", collector.healthy)
+        yield Gauge("tinyldp_partitions_owned", "Partitions that it owns.", len(collector.owned))
+
+
+def _status_families(statuses: Mapping[str, Status]) -> Iterator[Family]:
+    for field, (kind, name, meaning) in _BY_FLEET.items():
+        family = kind(f"tinyldp_{name}", meaning, labels=["fleet"])
+        for fleet, status in statuses.items():
+            if (value := getattr(status, field)) is not None:
+                family.add_metric([fleet], value)
+        yield family
+    for field, (name, meaning) in _BY_REASON.items():
+        family = Gauge(f"tinyldp_{name}", meaning, labels=["fleet", "reason"])
+        for fleet, status in statuses.items():
+            for reason, value in getattr(status, field).items():
+                family.add_metric([fleet, reason], value)
+        yield family
+
+
+def _reports(store: Store) -> Gauge:
+    labels = ["fleet", "metric", "version"]
+    family = Gauge("tinyldp_reports", "Reports that the store holds.", labels=labels)
+    for metric in store.metrics():
+        reports = sum(reports_by_period(store.database, metric).values())
+        family.add_metric([metric.fleet, metric.name, fingerprint_text(metric)], reports)
+    return family

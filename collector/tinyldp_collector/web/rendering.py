@@ -1,0 +1,54 @@
+"""Fills in the templates. Whatever they are given comes out as text, never as markup."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from tinyldp_collector.analysis import presentation
+from tinyldp_collector.safe_text import printable
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def render(template: str, **context: object) -> bytes:
+    return _environment.get_template(f"{template}.html").render(context).encode()
+
+
+def _visible(value: object) -> object:
+    """Escaping stops markup. This stops the marks that hide or reorder the text around them."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _count(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
+
+
+def _duration(seconds: int) -> str:
+    """In the largest unit that gives it exactly."""
+    return next(_count(seconds // size, unit) for unit, size in _UNITS if seconds % size == 0)
+
+
+def _age(seconds: float) -> str:
+    ages = (_count(int(seconds // size), unit) for unit, size in _UNITS[:-1] if seconds >= size)
+    return next((f"{age} ago" for age in ages), "just now")
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+_environment = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_visible,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.filters |= {
+    "counted": _count,
+    "duration": _duration,
+    "age": _age,
+    "sentence": _sentence,
+    "span": presentation.span_text,
+}

@@ -1,0 +1,88 @@
+"""Runs the web application on threads of this process."""
+
+import socket
+import threading
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import waitress
+from waitress import wasyncore
+
+from tinyldp.errors import TinyldpError
+from tinyldp.plan import Plan
+from tinyldp_collector.store import Location
+from tinyldp_collector.web.access import Access
+from tinyldp_collector.web.app import create_app
+from tinyldp_collector.web.backend import Backend
+from tinyldp_collector.web.worker import MOST_WAITING
+
+if TYPE_CHECKING:
+    from tinyldp_collector.collector import Collector
+
+# Enough for both workers' queues, with some always left for /healthz, /metrics and pages.
+_THREADS = 2 * MOST_WAITING + 4
+
+
+class WebServer:
+    """Serves a store for the length of a `with` block.
+
+    With a `collector`, /healthz answers for it too. With its `plan`, pages state the budget.
+    """
+
+    url: str
+
+    def __init__(
+        self,
+        access: Access,
+        store: Location,
+        collector: "Collector | None" = None,
+        plan: Plan | None = None,
+    ) -> None:
+        self._access = access
+        self._backend = Backend(store, collector, plan)
+        self._running = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as starting:
+            starting.enter_context(closing(self._backend))
+            self._backend.metrics()  # A store that is missing should fail now.
+            listener = starting.enter_context(_listen(self._access))
+            host, port = listener.getsockname()[:2]
+            self.url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+            self._start(listener, starting)
+            self._running = starting.pop_all()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._running.close()
+
+    def _start(self, listener: socket.socket, ending: ExitStack) -> None:
+        channels: dict[int, Any] = {}
+        server: Any = waitress.create_server(
+            create_app(self._backend, self._access),
+            map=channels,
+            sockets=[listener],
+            threads=_THREADS,
+            ident="tinyldp",
+            asyncore_use_poll=True,
+            max_request_body_size=4096,
+        )
+        thread = threading.Thread(target=server.run, name="web", daemon=True)
+        thread.start()
+        # In reverse: free the threads that wait for a worker, end them, then end the socket loop.
+        ending.callback(thread.join)
+        ending.callback(server.trigger.pull_trigger, partial(wasyncore.close_all, channels))
+        ending.callback(server.task_dispatcher.shutdown)
+        ending.callback(self._backend.stop_workers)
+
+
+def _listen(access: Access) -> socket.socket:
+    family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
+    try:
+        return socket.create_server((access.host, access.port), family=family)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise TinyldpError(
+            f"cannot listen on {access.host}:{access.port}: {reason}; choose another with --http"
+        ) from None
