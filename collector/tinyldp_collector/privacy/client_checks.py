@@ -7,12 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from tinyldp import frame, kernel
+from tinyldp import frame, kernel, provision
 from tinyldp.client import Client
 from tinyldp.errors import DeliveryError
 from tinyldp.metric import Metric
 from tinyldp.plan import NO_LIMIT, Budget, Plan
-from tinyldp.provisioning import provision
 from tinyldp_collector.privacy.certificates import certificate_for
 from tinyldp_collector.privacy.certificates.base import Probe
 
