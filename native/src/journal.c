@@ -37,6 +37,7 @@ tinyldp_status tinyldp_journal_load(tinyldp_device *device, const tinyldp_platfo
     /* Once a device has been opened, the first record of some page is retired. */
     tinyldp_status status = TINYLDP_NOT_PROVISIONED;
     tinyldp_record record;
+    tinyldp_wipe(&record, sizeof record); /* so that Eva can prove every read initialized */
     uint32_t offset = 0, newest_stamp = 0;
     for (uint32_t i = 0; i < flash->pages; i++) {
         const uint32_t page = i * flash->page_bytes;

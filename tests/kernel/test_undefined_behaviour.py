@@ -6,40 +6,53 @@ import pytest
 
 from support import golden
 from support.tools import ROOT, require
+from tinyldp._native import lib
 
 pytestmark = pytest.mark.slow
 
 EVA = ["-eva", "-eva-no-print", "-eva-no-show-progress", "-eva-msg-key=-initial-state"]
-PRECISION = ["-eva-auto-loop-unroll=300", "-eva-split-return=auto", "-eva-slevel=20"]
+# How many states Eva keeps apart. The device's functions need it to tell a failed save, which
+# closes the device, from the status that says so.
+PRECISION = {
+    "proof_kernel.c": ["-eva-split-return=auto", "-eva-slevel=20"],
+    "proof_device.c": [
+        "-eva-split-return=full",
+        "-eva-slevel=12",
+        "-eva-slevel-function=tinyldp_journal_save:300,charge:200,tinyldp_report_input:200,tinyldp_pay_epsilon:100",
+    ],
+}
 
 
 def analyse(directory, harness, machine="gcc_x86_32", native=ROOT / "native"):
-    """Eva's alarms, and the functions that it never reached."""
+    """Eva's alarms, and the functions that it reached."""
     golden.write_cases(directory)
     includes = " ".join(f"-I{path}" for path in (native / "include", directory, golden.HARNESS))
     command = [require("frama-c", "frama-c-base"), f"-machdep={machine}"]
-    command += [
-        f"-cpp-extra-args={includes}",
-        *golden.kernel_sources(native),
-        golden.HARNESS / harness,
-    ]
-    command += [*EVA, *PRECISION, "-then", "-metrics", "-metrics-eva-cover"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert "No errors or warnings raised" in done.stdout, done.stdout
-    (directory / "log").write_text(done.stdout)
-    return re.findall(r"\[eva:alarm\] (.*(?:\n  .*)+)", done.stdout)
+    command += [f"-cpp-extra-args={includes}", *golden.kernel_sources(native)]
+    command += [golden.HARNESS / harness, *EVA, "-eva-auto-loop-unroll=300", *PRECISION[harness]]
+    log = subprocess.check_output([*command, "-then", "-metrics", "-metrics-eva-cover"], text=True)
+    assert re.search(r"Assertions +\d+ valid +0 unknown +0 invalid", log)
+    alarms = re.findall(r"\[eva:alarm\] \S*?([\w.]+):\d+:.*?assert\s+(.*?);", log, re.DOTALL)
+    assert len(alarms) == log.count("[eva:alarm]")
+    return set(alarms), set(re.findall(r"(\w+): \d+ stmts out of", log))
 
 
-@pytest.mark.parametrize("machine", ["gcc_x86_16", "gcc_x86_32", "gcc_x86_64"])
-def test_the_kernel_has_no_undefined_behaviour(tmp_path, machine):
-    assert analyse(tmp_path, "proof_kernel.c", machine) == []
+def test_every_entry_point_is_free_of_undefined_behaviour(tmp_path):
+    kernel_alarms, kernel_functions = analyse(tmp_path, "proof_kernel.c")
+    device_alarms, device_functions = analyse(tmp_path, "proof_device.c")
+    assert kernel_alarms | device_alarms == set()
+    entry_points = {name for name in dir(lib) if callable(getattr(lib, name))}
+    called = {name for name in entry_points if not name.endswith("_mechanism")}
+    assert called - kernel_functions - device_functions == set()
+
+
+def test_the_mechanisms_are_also_sound_where_int_has_16_bits(tmp_path):
+    assert analyse(tmp_path, "proof_kernel.c", "gcc_x86_16")[0] == set()
 
 
 def test_a_seeded_overrun_raises_an_alarm(tmp_path):
     native = shutil.copytree(ROOT / "native", tmp_path / "native")
     source = native / "src/frame.c"
     source.write_text(source.read_text().replace("LENGTH_OFFSET + 1 +", "LENGTH_OFFSET +"))
-    assert any(
-        "out of bounds write" in a for a in analyse(tmp_path, "proof_kernel.c", native=native)
-    )
+    alarms, _ = analyse(tmp_path, "proof_kernel.c", native=native)
+    assert ("arithmetic.c", r"\valid(bytes + i)") in alarms

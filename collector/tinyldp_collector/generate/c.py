@@ -98,6 +98,8 @@ def _declarations(entry: _Entry) -> Iterator[str]:
     about = f"{metric.name}: {metric.kind}, epsilon {metric.epsilon_micros / 1e6:g}"
     if metric.low < metric.high:
         about += f"; values are in multiples of {metric.resolution}"
+    elif metric.kind == "flag":
+        about += "; values are 0 and 1, and any other gives a fair coin"
     yield "\n" + comment(about)
     yield f"extern const tinyldp_channel metric_{entry.name.lower()};"
     yield f"#define METRIC_{entry.name}_FRAME_BYTES {frame_bytes(metric)}"

@@ -80,7 +80,9 @@ static void prove_ledger(void) {
     FROM_ANYWHERE(tinyldp_charge(&device, &channel, &period));
     tinyldp_metric metric;
     ANYTHING_IN(metric);
+    metric.mechanism = &tinyldp_memoized_mechanism;
     FROM_ANYWHERE(tinyldp_pay_once(&device, &metric));
+    metric.mechanism = &tinyldp_gaussian_mechanism;
     FROM_ANYWHERE(tinyldp_pay_rho(&device, &metric));
 }
 

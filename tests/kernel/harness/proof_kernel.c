@@ -43,6 +43,29 @@ static void prove_any_sizes(const tinyldp_mechanism *mechanism) {
     prove_metric(&metric);
 }
 
+static void prove_stream(const tinyldp_metric *metric) {
+    static int16_t entries[MAX_DATA_BYTES];
+    static uint8_t seed[TINYLDP_SEED_BYTES], output[MAX_DATA_BYTES];
+    static tinyldp_wide_generator wide;
+    ANYTHING_IN(entries), ANYTHING_IN(seed);
+    uint8_t header[TINYLDP_VECTOR_HEADER_BYTES];
+    tinyldp_randomizer randomizer;
+    tinyldp_vector_stream stream;
+    size_t written;
+    tinyldp_wide_generator_seed(&wide, seed);
+    if (tinyldp_prepare(&randomizer, metric) == TINYLDP_OK &&
+        tinyldp_vector_begin(&stream, &randomizer) == TINYLDP_OK) {
+        const size_t count = Frama_C_size_t_interval(0, MAX_DATA_BYTES);
+        stream.noising = any_bool(); /* so that calls come in any order */
+        outcome = tinyldp_vector_measure(&stream, entries, count);
+        stream.noising = any_bool();
+        outcome = tinyldp_vector_header(&stream, (uint16_t)any_word(), any_word(), any_bool(),
+                                        &wide.generator, header, &written);
+        stream.noising = any_bool();
+        outcome = tinyldp_vector_noise(&stream, entries, count, &wide.generator, output);
+    }
+}
+
 int main(void) {
     /*@ loop unroll METRIC_COUNT; */
     for (size_t i = 0; i < METRIC_COUNT; i++) {
@@ -51,6 +74,8 @@ int main(void) {
         prove_metric(&metric);
         if (metric.input_bytes == 0) {
             prove_any_sizes(metric.mechanism);
+        } else if (metric.mechanism == &tinyldp_gaussian_mechanism) {
+            prove_stream(&metric);
         }
     }
     return 0;

@@ -50,6 +50,24 @@ static void check_encoders(const tinyldp_metric *choice) {
     assert(is_tainted(frame));
 }
 
+static void check_stream(const tinyldp_metric *metric) {
+    int16_t entries[MAX_DATA_BYTES] = {0};
+    uint8_t header[TINYLDP_VECTOR_HEADER_BYTES];
+    tinyldp_generator generator;
+    tinyldp_randomizer randomizer;
+    tinyldp_vector_stream stream;
+    size_t written;
+    TAINT(entries), TAINT(secret);
+    tinyldp_generator_seed(&generator, secret);
+    assert(tinyldp_prepare(&randomizer, metric) == TINYLDP_OK &&
+           tinyldp_vector_begin(&stream, &randomizer) == TINYLDP_OK &&
+           tinyldp_vector_measure(&stream, entries, metric->length) == TINYLDP_OK &&
+           tinyldp_vector_header(&stream, 0, 1, false, &generator, header, &written) ==
+               TINYLDP_OK &&
+           tinyldp_vector_noise(&stream, entries, metric->length, &generator, frame) == TINYLDP_OK);
+    assert(is_tainted(frame));
+}
+
 /* A direct report, then a scheduled one. Nothing of the value may reach the ledger's flash. */
 static void check_device(const tinyldp_metric *metric) {
     static const tinyldp_plan plan = {
@@ -81,6 +99,9 @@ int main(void) {
         check_mechanism(metric);
         if (metric->mechanism == &tinyldp_choice_mechanism) {
             check_encoders(metric);
+        }
+        if (metric->mechanism == &tinyldp_gaussian_mechanism) {
+            check_stream(metric);
         }
         if (metric->optional) {
             check_device(metric);
