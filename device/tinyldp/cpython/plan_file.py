@@ -47,7 +47,7 @@ def parse_plan(text: str, directory: str | PathLike[str] = ".") -> Plan:
     top.finish()
     if not 1 <= len(tables.entries) <= MAX_METRICS:
         top.fail("metrics", f"must number from 1 to {MAX_METRICS}, not {len(tables.entries)}")
-    metrics = [_metric(tables, name, fleet, period) for name in tables.entries]
+    metrics = [resolve_metric(tables, name, fleet, period) for name in tables.entries]
     _refuse_collisions(metrics)
     return Plan(fleet, period, budget, metrics, max_delay)
 
@@ -82,7 +82,8 @@ def _budget(table: Table) -> Budget:
     return Budget(**{name: NO_LIMIT if value is None else value for name, value in caps.items()})
 
 
-def _metric(tables: Table, name: str, fleet: str, period: int) -> Metric:
+def resolve_metric(tables: Table, name: str, fleet: str, period: int) -> Metric:
+    """The metric that the table of this name describes."""
     if not _NAME.fullmatch(name):
         raise PlanError(f"metric {name!r}: a name must be {_NAME_RULE}")
     table = tables.table(name, f"metric {name!r}")
