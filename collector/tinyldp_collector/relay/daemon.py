@@ -1,0 +1,140 @@
+"""The relay as a whole: it receives, releases and forwards, and none waits for another."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tinyldp.broker_url import Broker, as_broker
+from tinyldp.cpython.mqtt import paho_client
+from tinyldp.cpython.paho_transport import PahoTransport
+from tinyldp.errors import DeliveryError, InputError
+from tinyldp.plan import Plan
+from tinyldp_collector.collector import Collector
+from tinyldp_collector.ingest import Ingest
+from tinyldp_collector.relay.forwarder import Forwarder
+from tinyldp_collector.relay.intake import Intake
+from tinyldp_collector.relay.policy import Policy
+from tinyldp_collector.relay.release import Releaser
+from tinyldp_collector.relay.spool import make_spool
+from tinyldp_collector.store import Location, Store, StoreError, connect
+from tinyldp_collector.store.database import Database
+
+_POLL_SECONDS = 0.25
+_RETRY_SECONDS = 2
+_GOODBYE_SECONDS = 3
+
+_logger = logging.getLogger(__name__)
+
+
+class Relay(Collector):
+    """Shuffles a fleet's frames from the devices' `broker` on to the collector's, `forward_to`.
+
+    To devices it is a collector, and it is run and stopped like one. `spool` is a SQLite file.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        broker: Broker | str,
+        forward_to: Broker | str,
+        spool: Location,
+        policy: Policy,
+        *,
+        mqtt_version: str | None = None,
+    ) -> None:
+        policy.check(plan)
+        self._policy = policy
+        self._forward_to = _checked(as_broker(forward_to), as_broker(broker))
+        _create_privately(spool)
+        with connect(spool, create=True) as store:
+            make_spool(store, plan.fleet, int(time.time()))
+        super().__init__(plan, broker, spool, mqtt_version=mqtt_version)
+        self._crash: BaseException | None = None
+
+    def run(self) -> None:
+        """Relay until `stop`. Failures of the disk and of either broker are waited out."""
+        self._announce()
+        ended = threading.Event()
+        workers = [
+            threading.Thread(target=self._keep_at, args=[work, ended], name="relay", daemon=True)
+            for work in (self._release, self._forward)
+        ]
+        for worker in workers:
+            worker.start()
+        try:
+            super().run()
+        finally:
+            ended.set()
+            for worker in workers:
+                worker.join(
+                    _GOODBYE_SECONDS
+                )  # One that waits on a silent broker has nothing to lose.
+        if self._crash:
+            raise self._crash
+
+    def _ingest(self, store: Store, partitions: frozenset[int]) -> Ingest:
+        return Intake(store, self._plan, self._policy)
+
+    def _announce(self) -> None:
+        policy = self._policy
+        first = datetime.fromtimestamp(policy.latest_release(int(time.time())) + policy.every, UTC)
+        _logger.info(
+            "batches of %s frames or more leave for %s every %s s (--every), next at %s",
+            *(f"{policy.min_batch:,}", self._forward_to, f"{policy.every:,}"),
+            f"{first:%Y-%m-%d %H:%M:%S} UTC",
+        )
+
+    def _keep_at(
+        self, work: Callable[[Database, threading.Event], None], ended: threading.Event
+    ) -> None:
+        while not ended.is_set():
+            try:
+                with connect(self._location) as store:
+                    work(store.database, ended)
+            except (DeliveryError, StoreError) as error:
+                message = f"cannot forward: {error}; frames stay in the spool"
+                self._log.say(work.__name__, message, logging.ERROR)
+                ended.wait(_RETRY_SECONDS)
+            except BaseException as error:  # Never go on taking frames that cannot leave.
+                self._crash, self._stopping = error, True
+                return
+
+    def _release(self, database: Database, ended: threading.Event) -> None:
+        releaser = Releaser(database, self._policy)
+        while not ended.wait(_POLL_SECONDS):
+            releaser.release(int(time.time()))
+
+    def _forward(self, database: Database, ended: threading.Event) -> None:
+        with closing(PahoTransport(self._forward_to)) as transport:
+            forwarder = Forwarder(database, transport, self._plan.fleet)
+            self._log.say("forwarding", f"forwarding to {self._forward_to}", logging.INFO)
+            while not ended.is_set():
+                forwarder.step(_POLL_SECONDS)
+
+
+def _checked(forward_to: Broker, devices: Broker) -> Broker:
+    if (forward_to.host.lower(), forward_to.port) == (devices.host.lower(), devices.port):
+        raise InputError(
+            "the relay would forward to the broker that it reads; the collector needs a broker of "
+            "its own, which devices do not use"
+        )
+    if forward_to.username and forward_to.read_password() is None:
+        # Or it would be sent the environment's password, which opens the devices' broker.
+        raise InputError(
+            f"the user {forward_to.username!r} at {forward_to} needs --forward-password-file"
+        )
+    paho_client(forward_to)  # Finds a bad certificate file now rather than at the first release.
+    return forward_to
+
+
+def _create_privately(spool: Location) -> None:
+    """A spool shows the order of arrival, so it is for its owner's eyes only."""
+    if "://" in os.fspath(spool) or not os.fspath(spool):
+        raise InputError("a spool is the path of a SQLite file")
+    with suppress(OSError):  # It exists, or else opening it will say what is wrong.
+        Path(spool).expanduser().touch(0o600, exist_ok=False)

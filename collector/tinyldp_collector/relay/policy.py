@@ -1,0 +1,49 @@
+"""How large a batch must be, when it leaves, and how much disk the waiting may take."""
+
+from dataclasses import dataclass
+
+from tinyldp import frame
+from tinyldp.errors import InputError
+from tinyldp.plan import Plan
+from tinyldp_collector.ingest.rules import GRACE
+
+MIB = 1 << 20
+DEFAULT_MAX_DISK = 1024 * MIB
+LATENESS = GRACE // 2
+"""Seconds past max_delay that a frame may wait. The rest of a collector's grace is for sending."""
+
+_LONGEST_LAG = 300
+
+
+@dataclass(frozen=True)
+class Policy:
+    min_batch: int
+    """The fewest distinct frames, of one period and one set of metrics, that leave together."""
+    every: int
+    """Seconds between releases."""
+    max_disk: int = DEFAULT_MAX_DISK
+    """In bytes."""
+    forward_small: bool = False
+    """Whether a batch that never fills is forwarded when it expires, rather than dropped."""
+
+    def check(self, plan: Plan) -> None:
+        """Refuse what hides nothing, or could never let a batch go."""
+        if self.min_batch < 2:
+            raise InputError("a batch of fewer than 2 frames hides nothing; raise --min-batch")
+        if self.every < 1:
+            raise InputError("releases must be at least a second apart")
+        largest = max(plan.metrics.values(), key=frame.frame_bytes)
+        needed = 2 * self.min_batch * frame.frame_bytes(largest)
+        if needed > self.max_disk:
+            raise InputError(
+                f"a batch of {self.min_batch:,} frames of {largest.name!r} must fit in half of the "
+                f"spool; raise --max-disk to {-(-needed // MIB)} or more, or lower --min-batch"
+            )
+
+    def latest_release(self, now: int) -> int:
+        """Releases follow the calendar, not the traffic, so their times say nothing.
+
+        They lag it a little, for frames that were made just before their period ended.
+        """
+        lag = min(self.every // 10, _LONGEST_LAG)
+        return now - (now - lag) % self.every

@@ -1,0 +1,66 @@
+"""Decides which pools leave, and turns each into bundles in the transaction that empties it."""
+
+import logging
+from datetime import UTC, datetime
+
+from tinyldp_collector.quiet_log import QuietLog
+from tinyldp_collector.relay.policy import LATENESS, MIB, Policy
+from tinyldp_collector.relay.shuffle import shuffled_bundles
+from tinyldp_collector.relay.spool import Bundle, Pool, Spool
+from tinyldp_collector.store.database import Database
+
+# A batch is shuffled in memory, so one that is large enough does not wait to grow past this.
+_LARGE_POOL_BYTES = 32 * MIB
+
+_logger = logging.getLogger(__name__)
+
+
+class Releaser:
+    """The shuffle is committed before any of it is sent, so a resend shows nothing new."""
+
+    def __init__(self, database: Database, policy: Policy) -> None:
+        self._database = database
+        self._spool = Spool(database)
+        self._policy = policy
+        self._log = QuietLog(_logger)
+
+    def release(self, now: int) -> None:
+        """Queue the pools that are due, and deal with those that can wait no longer."""
+        spool, policy = self._spool, self._policy
+        with self._database.transaction():
+            # Not `<`: after the clock is set back, releases must not wait for it to catch up.
+            scheduled = policy.latest_release(now) != policy.latest_release(spool.last_release())
+            crowded = 2 * spool.used_bytes() > policy.max_disk
+            leaving = spool.pools(
+                ended_before=now - spool.max_delay() - LATENESS,
+                or_frames=policy.min_batch,
+                and_bytes=0 if scheduled or crowded else _LARGE_POOL_BYTES,
+            )
+            for pool in leaving:
+                if pool.frames >= policy.min_batch or policy.forward_small:
+                    self._queue(pool)
+                else:
+                    spool.expire(pool)
+            if scheduled:
+                spool.note_release(now)
+        self._report(leaving)
+
+    def _queue(self, pool: Pool) -> None:
+        messages = shuffled_bundles(pool.period, self._spool.take(pool))
+        self._spool.queue(
+            [Bundle(each.partition, each.last_id, each.frames, each.payload) for each in messages]
+        )
+
+    def _report(self, left: list[Pool]) -> None:
+        least = self._policy.min_batch
+        if full := [pool.frames for pool in left if pool.frames >= least]:
+            line = f"released {sum(full):,} frames; the smallest batch has {min(full):,}"
+            self._log.say("released", line, logging.INFO)
+        if small := [pool for pool in left if pool.frames < least]:
+            ended = datetime.fromtimestamp(small[0].ends, UTC)
+            self._log.say(
+                "small",
+                f"{'forwarding' if self._policy.forward_small else 'dropped'} "
+                f"{sum(pool.frames for pool in small):,} frames of the period that ended "
+                f"{ended:%Y-%m-%d %H:%M} UTC: their batches expired before reaching {least:,}",
+            )

@@ -1,0 +1,199 @@
+"""A relay's disk: a SQLite store, for plans and ids, with further tables for the frames themselves.
+
+Frames wait in pools. A pool that leaves becomes bundles, which stay until the collector's receipt.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyldp.errors import InputError
+from tinyldp_collector.store import Store
+from tinyldp_collector.store.database import Database
+
+_FORMAT = 1
+_TOTALS = ("batches", "smallest_batch", "forwarded", "refused_by_collector", "expired")
+_TABLES = (
+    f"""CREATE TABLE relay (
+        format INTEGER NOT NULL,
+        released INTEGER NOT NULL,  -- when pools last left on schedule
+        {", ".join(f"{total} INTEGER NOT NULL DEFAULT 0" for total in _TOTALS)}
+    )""",
+    """CREATE TABLE pools (
+        pool INTEGER PRIMARY KEY,
+        period INTEGER NOT NULL,
+        ends INTEGER NOT NULL,
+        shape BLOB NOT NULL,
+        known INTEGER NOT NULL,
+        frames INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        UNIQUE (period, ends, shape)
+    )""",
+    "CREATE TABLE bodies (pool INTEGER NOT NULL, bodies BLOB NOT NULL)",
+    "CREATE INDEX bodies_by_pool ON bodies (pool)",
+    """CREATE TABLE bundles (
+        partition INTEGER NOT NULL,
+        last_id BLOB NOT NULL,
+        frames INTEGER NOT NULL,
+        payload BLOB NOT NULL
+    )""",
+    "CREATE INDEX bundles_by_partition ON bundles (partition)",
+    "CREATE INDEX bundles_by_id ON bundles (last_id)",
+)
+
+
+class Likeness(NamedTuple):
+    """All that the collector can tell frames apart by, except their outputs."""
+
+    period: int
+    ends: int
+    """When the period ends, in Unix seconds."""
+    shape: bytes
+    """The fingerprint and length of each report, in order."""
+    known: bool
+    """Whether the relay has the definition of a metric in it."""
+
+
+class Pool(NamedTuple):
+    """Distinct frames of one likeness."""
+
+    number: int
+    period: int
+    ends: int
+    frames: int
+
+
+class Bundle(NamedTuple):
+    partition: int
+    last_id: bytes
+    """The id of the frame that asks for the bundle's receipt."""
+    frames: int
+    payload: bytes
+
+
+def make_spool(store: Store, fleet: str, now: int) -> None:
+    """Turn a new store into a spool, or check that it is this fleet's."""
+    database = store.database
+    with database.transaction():
+        fleets = store.fleets()
+        if "relay" not in database.tables():
+            if fleets:
+                raise InputError(f"{database.name} is a collector's store, not a relay's spool")
+            for statement in _TABLES:
+                database.run(statement)
+            database.run("INSERT INTO relay (format, released) VALUES (?, ?)", _FORMAT, now)
+        elif database.run("SELECT format FROM relay") != [(_FORMAT,)]:
+            raise InputError(f"the spool {database.name} was made by a newer tinyldp; upgrade")
+        elif fleets not in ([], [fleet]):
+            raise InputError(
+                f"the spool {database.name} belongs to the fleet {fleets[0]!r}; "
+                f"give {fleet!r} one of its own"
+            )
+
+
+def relay_status(database: Database) -> dict[str, int] | None:
+    """Where a spool's accepted frames are now; None for a store that is not a spool."""
+    if "relay" not in database.tables():
+        return None
+    (row,) = database.run(
+        "SELECT (SELECT coalesce(sum(frames), 0) FROM pools),"
+        f" (SELECT coalesce(sum(frames), 0) FROM bundles), {', '.join(_TOTALS)} FROM relay"
+    )
+    return dict(zip(("waiting", "unconfirmed", *_TOTALS), row, strict=True))
+
+
+class Spool:
+    """One connection's access to a spool. Call the methods that write inside a transaction."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._run = database.run
+
+    def used_bytes(self) -> int:
+        """The file never shrinks, but reuses its free pages before it grows."""
+        ((used,),) = self._run(
+            "SELECT (page_count - freelist_count) * page_size"
+            " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+        return int(used)
+
+    def max_delay(self) -> int:
+        """The longest of any plan that the spool has known."""
+        return int(self._run("SELECT max_delay FROM fleets")[0][0])
+
+    def add(self, arrivals: Mapping[Likeness, Sequence[bytes]]) -> None:
+        """Pool frames' bodies: all that follows their headers."""
+        for likeness, bodies in arrivals.items():
+            joined = b"".join(bodies)
+            ((pool,),) = self._run(
+                "INSERT INTO pools VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT (period, ends, shape)"
+                " DO UPDATE SET frames = frames + excluded.frames, size = size + excluded.size,"
+                " known = excluded.known RETURNING pool",
+                *(*likeness, len(bodies), len(joined)),
+            )
+            self._run("INSERT INTO bodies VALUES (?, ?)", pool, joined)
+
+    def unknown_size(self) -> tuple[int, int]:
+        """What the pools of unknown metrics hold, in frames and in bytes."""
+        ((frames, size),) = self._run(
+            "SELECT coalesce(sum(frames), 0), coalesce(sum(size), 0) FROM pools WHERE NOT known"
+        )
+        return frames, size
+
+    def pools(self, *, ended_before: int, or_frames: int, and_bytes: int) -> list[Pool]:
+        """Those that are old or large, in an order that does not show which began first."""
+        rows = self._run(
+            "SELECT pool, period, ends, frames FROM pools"
+            " WHERE ends < ? OR frames >= ? AND size >= ? ORDER BY ends, period, shape",
+            *(ended_before, or_frames, and_bytes),
+        )
+        return list(map(Pool._make, rows))
+
+    def take(self, pool: Pool) -> NDArray[np.uint8]:
+        """Remove a pool, and return a row for each of its bodies."""
+        bodies = bytearray()
+        query = "SELECT bodies FROM bodies WHERE pool = ?"
+        for (some,) in self._database.stream(query, pool.number):
+            bodies += some
+        self._remove(pool)
+        return np.frombuffer(bodies, np.uint8).reshape(pool.frames, -1)
+
+    def expire(self, pool: Pool) -> None:
+        self._remove(pool)
+        self._run("UPDATE relay SET expired = expired + ?", pool.frames)
+
+    def queue(self, batch: Sequence[Bundle]) -> None:
+        self._database.insert("bundles", batch)
+        self._run(
+            "UPDATE relay SET batches = batches + 1,"
+            " smallest_batch = min(?1, coalesce(nullif(smallest_batch, 0), ?1))",
+            sum(bundle.frames for bundle in batch),
+        )
+
+    def oldest_bundle(self, partition: int) -> Bundle | None:
+        rows = self._run(
+            "SELECT * FROM bundles WHERE partition = ? ORDER BY rowid LIMIT 1", partition
+        )
+        return Bundle._make(rows[0]) if rows else None
+
+    def has_bundle(self, last_id: bytes) -> bool:
+        return bool(self._run("SELECT 1 FROM bundles WHERE last_id = ?", last_id))
+
+    def settle(self, bundle: Bundle, counted: bool) -> None:
+        """Forget a bundle that the collector has answered for."""
+        if self._run("DELETE FROM bundles WHERE last_id = ? RETURNING 1", bundle.last_id):
+            total = "forwarded" if counted else "refused_by_collector"
+            self._run(f"UPDATE relay SET {total} = {total} + ?", bundle.frames)
+
+    def last_release(self) -> int:
+        return int(self._run("SELECT released FROM relay")[0][0])
+
+    def note_release(self, now: int) -> None:
+        self._run("UPDATE relay SET released = ?", now)
+
+    def _remove(self, pool: Pool) -> None:
+        self._run("DELETE FROM bodies WHERE pool = ?", pool.number)
+        self._run("DELETE FROM pools WHERE pool = ?", pool.number)

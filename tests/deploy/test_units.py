@@ -1,0 +1,98 @@
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from string import Template
+
+import pytest
+
+import tinyldp
+from support.cli import TINYLDP
+from support.collecting import PLAN, plan_text, status_of
+from support.relaying import wait_for_figure
+from support.tools import ROOT, require
+
+UNITS = ROOT / "deploy/systemd"
+PROGRAM = "/opt/tinyldp/bin/tinyldp"
+PATIENCE = 120
+
+
+def unit_text(name):
+    return (UNITS / f"tinyldp-{name}.service").read_text()
+
+
+def analyze(*arguments):
+    command = [require("systemd-analyze", "systemd"), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("name", ["collect", "relay"])
+def test_systemd_understands_the_unit_and_finds_it_confined(name, tmp_path):
+    unit = tmp_path / f"tinyldp-{name}.service"
+    unit.write_text(unit_text(name).replace(PROGRAM, sys.executable))
+    verified = analyze("verify", unit)
+    assert (verified.returncode, unit.name in verified.stderr) == (0, False), verified.stderr
+    judged = analyze("security", "--offline=true", "--threshold=20", unit)
+    assert judged.returncode == 0, judged.stdout
+
+
+def command_of(name, root, passwords, **settings):
+    """ExecStart as systemd would expand it, with its files under `root`."""
+    text = unit_text(name).replace("\\\n", "")
+    keys = re.findall(r"(?m)^(\w+)=(.*)$", text)
+    credentials = root / f"credentials-{name}"
+    credentials.mkdir()
+    for key, value in keys:
+        if key == "LoadCredential":
+            label, path = value.split(":")
+            (credentials / label).write_text(passwords[path] + "\n")
+    (root / "var/lib" / dict(keys)["StateDirectory"]).mkdir(parents=True)
+    shipped = dict(re.findall(r"(?m)^(\w+)=(.*)$", (UNITS / f"{name}.env").read_text()))
+    assert settings.keys() <= shipped.keys()
+    variables = {**shipped, **settings, "CREDENTIALS_DIRECTORY": credentials}
+    program, *words = shlex.split(Template(dict(keys)["ExecStart"]).substitute(variables))
+    assert program == PROGRAM
+    assert not any(".example" in word for word in words)
+    return TINYLDP + [re.sub("^(/etc|/var/lib)/tinyldp", rf"{root}\g<0>", word) for word in words]
+
+
+def test_the_units_commands_carry_reports_through_two_shipped_brokers(make_site, tmp_path):
+    near, far = make_site("near"), make_site("far")
+    (tmp_path / "etc/tinyldp").mkdir(parents=True)
+    (tmp_path / "etc/tinyldp/metrics.toml").write_text(plan_text())
+    passwords = {
+        "/etc/tinyldp/collector.password": far.password("collector"),
+        "/etc/tinyldp/relay.password": near.password("collector"),
+        "/etc/tinyldp/forward.password": far.password("device"),
+    }
+    near_ca, far_ca = near.directory / "ca.pem", far.directory / "ca.pem"
+    collect = command_of(
+        "collect", tmp_path, passwords, BROKER=far.url("collector"), OPTIONS=f"--ca-file {far_ca}"
+    )
+    relay = command_of(
+        *("relay", tmp_path, passwords),
+        BROKER=near.url("collector"),
+        FORWARD_TO=far.url("device"),
+        MIN_BATCH=10,
+        OPTIONS=f"--ca-file {near_ca} --forward-ca-file {far_ca} --every 1s",
+    )
+    tinyldp.provision(PLAN, tmp_path / "state")
+    with ExitStack() as running:
+        services = []
+        for command in (collect, relay):
+            services.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+            running.enter_context(services[-1])
+            running.callback(services[-1].kill)
+        for service in services:
+            assert any("subscribed" in line for line in service.stderr)
+        with tinyldp.Client(PLAN, tmp_path / "state", near.login("device"), confirm=True) as client:
+            for _ in range(10):
+                client.report("door", True)
+            assert client.flush(PATIENCE) == 10
+        wait_for_figure(tmp_path / "var/lib/tinyldp-relay/spool.db", "forwarded", 10)
+        for service in services:
+            service.send_signal(signal.SIGTERM)
+            assert service.wait(PATIENCE) == 0
+    assert status_of(tmp_path / "var/lib/tinyldp/counts.db").accepted == 10

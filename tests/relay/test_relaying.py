@@ -1,0 +1,243 @@
+"""Real brokers on both sides."""
+
+import random
+import signal
+import stat
+import time
+from contextlib import closing
+
+import pytest
+
+import tinyldp
+from support.cli import run
+from support.collecting import (
+    PLAN,
+    calm_counts,
+    count_into,
+    counts_of,
+    frame,
+    noised,
+    on_topics,
+    plan_text,
+    report,
+    status_of,
+    wait_until,
+)
+from support.relaying import figures_of, frames_in, wait_for_figure
+from tinyldp import frame as layout
+from tinyldp.cpython.paho_transport import PahoTransport
+from tinyldp_collector import wire
+from tinyldp_collector.collector import Collector
+from tinyldp_collector.relay import forwarder
+from tinyldp_collector.relay.daemon import Relay
+from tinyldp_collector.relay.policy import MIB, Policy
+
+PATIENCE = 120
+LONG_QUEUES = "max_queued_messages 0\npersistence true"
+SOON = Policy(min_batch=20, every=1)
+
+
+@pytest.fixture
+def near(make_broker):
+    """The devices' broker."""
+    return make_broker(LONG_QUEUES)
+
+
+@pytest.fixture
+def far(make_broker):
+    """The collector's."""
+    return make_broker()
+
+
+@pytest.fixture(autouse=True)
+def _quick_probes(monkeypatch):
+    monkeypatch.setattr(forwarder, "_FIRST_PATIENCE", 0.25)
+    monkeypatch.setattr(forwarder, "_LONGEST_PATIENCE", 0.5)
+
+
+def publish(broker, messages):
+    with closing(PahoTransport(broker.url)) as device:
+        for topic, payload in messages:
+            device.publish(topic, payload, PATIENCE)
+
+
+def in_bundles(frames):
+    by_topic = {}
+    for topic, each in on_topics(frames):
+        by_topic.setdefault(topic, []).append(each)
+    return [(topic, wire.bundle(alike)) for topic, alike in by_topic.items()]
+
+
+def listener(broker):
+    """Sees what a collector would, and answers nothing."""
+    transport = PahoTransport(broker.url)
+    transport.max_bytes = layout.MAX_MESSAGE_BYTES
+    transport.subscribe("tinyldp/test/reports/+", PATIENCE)
+    return closing(transport)
+
+
+def next_bundles(transport, count):
+    bundles = []
+    while len(bundles) < count:
+        _, payload = transport.receive(PATIENCE)
+        if payload[0] == layout.BUNDLE:
+            bundles.append(payload)
+    return bundles
+
+
+def test_devices_get_receipts_from_the_relay_while_the_collectors_broker_is_down(
+    near, far, spool, db, tmp_path
+):
+    far.kill()
+    tinyldp.provision(PLAN, tmp_path / "state")
+    client = tinyldp.Client(PLAN, tmp_path / "state", broker=near.url, confirm=True)
+    with client, Relay(PLAN, near.url, far.url, spool, SOON):
+        for _ in range(20):
+            client.report("door", True)
+        assert (client.flush(PATIENCE), client.pending()) == (20, 0)
+        wait_for_figure(spool, "unconfirmed", 20)
+        far.start()
+        with Collector(PLAN, far.url, db):
+            wait_for_figure(spool, "forwarded", 20)
+    assert (status_of(db).accepted, status_of(db).refused) == (20, 0)
+    assert stat.S_IMODE(spool.stat().st_mode) == 0o600
+
+
+def test_a_killed_relay_resends_the_very_same_bundles(near, far, spool, start_relay):
+    options = near.url, far.url, "--min-batch", 1000, "--every", "1s"
+    frames = noised(1000)
+    with listener(far) as collector:
+        relay = start_relay(*options).wait_for("subscribed")
+        publish(near, in_bundles(frames))
+        first = next_bundles(collector, 16)
+        relay.end()
+    with listener(far) as collector:
+        relay = start_relay(*options)
+        assert next_bundles(collector, 16) == first
+    bodies = [[each[layout.HEADER_BYTES :] for each in side] for side in (frames_in(first), frames)]
+    assert sorted(bodies[0]) == sorted(bodies[1])
+    assert relay.wait_for("subscribed").end(signal.SIGTERM) == 0
+    assert "Traceback" not in relay.log()
+    assert figures_of(spool)["unconfirmed"] == 1000
+
+
+def test_an_absent_collector_is_probed_with_single_frames(near, far, spool, db):
+    with listener(far) as absent, Relay(PLAN, near.url, far.url, spool, Policy(1000, 1)):
+        publish(near, in_bundles(noised(1000)))
+        next_bundles(absent, 16)
+        kinds = {absent.receive(PATIENCE)[1][0] for _ in range(32)}
+        with Collector(PLAN, far.url, db):
+            wait_for_figure(spool, "forwarded", 1000)
+    assert (kinds, status_of(db).accepted) == ({layout.FRAME_WANTING_RECEIPT}, 1000)
+
+
+def test_what_the_collector_refuses_for_good_is_counted_and_let_go(near, far, spool, db):
+    count_into(db, [])
+    yesterday = int(time.time()) // PLAN.period - 1
+    assert run("prune", "--store", db, "--before", "now").status == 0
+    with Collector(PLAN, far.url, db), Relay(PLAN, near.url, far.url, spool, SOON):
+        publish(near, in_bundles(frame(number, period=yesterday) for number in range(20)))
+        wait_for_figure(spool, "refused_by_collector", 20)
+    assert (figures_of(spool)["unconfirmed"], figures_of(spool)["forwarded"]) == (0, 0)
+
+
+def test_frames_wait_at_the_broker_while_the_spool_is_full(near, far, spool, db, caplog):
+    long = report(0xABCD, bytes(20_000))
+    with Relay(PLAN, near.url, far.url, spool, Policy(2, 1, max_disk=MIB)):
+        publish(near, in_bundles(frame(number, long) for number in range(64)))
+        wait_until(lambda: figures_of(spool)["batches"], "a batch")
+        publish(near, in_bundles(frame(number, long) for number in range(64, 96)))
+        wait_until(lambda: "reached its limit" in caplog.text, "a full spool")
+        assert status_of(spool).accepted < 96
+        with Collector(PLAN, far.url, db):
+            wait_for_figure(spool, "forwarded", 96)
+    assert status_of(db).quarantined == 96
+
+
+def test_a_fault_in_forwarding_ends_the_relay(near, far, spool, monkeypatch):
+    monkeypatch.setattr(forwarder.Forwarder, "step", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        Relay(PLAN, near.url, far.url, spool, SOON).run()
+
+
+@pytest.mark.slow
+def test_nothing_is_lost_or_doubled_through_kills(near, far, spool, db, start_relay, tmp_path):
+    rounds, size, chance = 10, 5000, random.Random(5)
+    frames = noised(rounds * size)
+    options = near.url, far.url, "--min-batch", 2, "--every", "1s"
+    with Collector(PLAN, far.url, db):
+        for number in range(rounds):
+            relay = start_relay(*options).wait_for("subscribed")
+            fresh = frames[number * size : (number + 1) * size]
+            again = chance.sample(frames[: (number + 1) * size], size // 5)
+            for start in range(0, size, 500):
+                publish(near, in_bundles(fresh[start : start + 500] + again[start // 5 :][:100]))
+            time.sleep(chance.random() * (number % 2))
+            if number % 4 == 1:
+                far.kill()
+                far.start()
+            relay.end()
+            if number == 4:
+                near.restart()
+        start_relay(*options)
+        wait_for_figure(spool, "forwarded", len(frames))
+    assert counts_of(db) == calm_counts(frames, tmp_path)
+    assert status_of(spool).duplicate >= len(frames) // 5
+
+
+def test_confirmed_devices_outlast_a_killed_relay_and_their_own_broker(
+    near, far, spool, db, start_relay, tmp_path
+):
+    options = near.url, far.url, "--min-batch", 30, "--every", "1s"
+    tinyldp.provision(PLAN, tmp_path / "state")
+    with tinyldp.Client(PLAN, tmp_path / "state", broker=near.url, confirm=True) as client:
+        relay = start_relay(*options).wait_for("subscribed")
+        for number in range(30):
+            client.report("door", True)
+            if number == 14:
+                assert client.flush(PATIENCE) == 15
+                relay.end()
+        with pytest.raises(tinyldp.DeliveryError):
+            client.flush(0.3)
+        near.kill()
+        near.start()
+        with Collector(PLAN, far.url, db):
+            relay = start_relay(*options).wait_for("subscribed")
+            assert client.flush(PATIENCE) == 15
+            wait_for_figure(spool, "forwarded", 30)
+    assert status_of(db).accepted == 30
+    assert "ALARM" in relay.log()
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"--min-batch": "1"}, "hides nothing"),
+        ({"--min-batch": "100000", "--max-disk": "1"}, "raise --max-disk to 4"),
+        ({"--every": "soon"}, "--every must be"),
+        ({"--every": "0s"}, "--every must be"),
+        ({"--forward-to": "{near}"}, "a broker of its own"),
+        ({"--forward-to": "http://127.0.0.1"}, "--forward-to: the broker URL"),
+        ({"--forward-to": "mqtt://relay@{far}"}, "needs --forward-password-file"),
+        ({"--forward-to": "mqtts://{far}", "--forward-ca-file": "metrics.toml"}, "CA file"),
+        ({"--spool": "postgresql:///spool"}, "path of a SQLite file"),
+        ({"--spool": "metrics.toml"}, "not a tinyldp store"),
+        ({"--spool": "missing/spool.db"}, "no directory"),
+        ({"--spool": "store.db"}, "a collector's store"),
+        ({"plan": "other.toml"}, "belongs to the fleet 'test'"),
+    ],
+)
+def test_bad_usage_gets_one_message(near, far, spool, db, tmp_path, monkeypatch, changes, words):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TINYLDP_MQTT_PASSWORD", "for the devices' broker only")
+    (tmp_path / "metrics.toml").write_text(plan_text())
+    (tmp_path / "other.toml").write_text(plan_text(fleet="other"))
+    count_into(db, [])
+    Relay(PLAN, near.url, far.url, spool, SOON)
+    options = {"--broker": near.url, "--forward-to": far.url, "--spool": spool, "--min-batch": 5}
+    for name, value in changes.items():
+        options[name] = value.format(near=near.url, far=f"{far.host}:{far.port}")
+    plan = options.pop("plan", "metrics.toml")
+    outcome = run("relay", plan, *(part for option in options.items() for part in option))
+    assert outcome.status == 2
+    assert words in " ".join(outcome.stderr.split())
