@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 from itertools import permutations
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
+from support.cli import run
 from support.collecting import (
     DAY,
     MODE,
@@ -58,6 +60,17 @@ def test_a_batch_waits_for_its_minimum_and_then_for_the_schedule(bench):
         **{"waiting": 0, "unconfirmed": 0, "batches": 1, "smallest_batch": 13},
         **{"forwarded": 13, "refused_by_collector": 0, "expired": 0},
     }
+
+
+def test_status_accounts_for_every_accepted_frame(bench, spool, db):
+    bench.add(doors(range(10)) + doors(range(10, 13), report(MODE)) + doors([0]) + [b"\x11" * 9])
+    bench.releaser.release(NOON + HOUR)
+    status = run("status", "--store", spool, "--format", "json").json()
+    assert (status["accepted"], status["duplicate"], status["refused"]) == (13, 1, 1)
+    assert (status["relay"]["waiting"], status["relay"]["unconfirmed"]) == (3, 10)
+    assert "relay,waiting,3" in run("status", "--store", spool, "--format", "csv").stdout
+    count_into(db, [])
+    assert "relay" not in run("status", "--store", db, "--format", "json").json()
 
 
 def test_a_daily_release_includes_the_last_frames_of_the_day(make_bench):
@@ -143,8 +156,9 @@ def test_what_leaves_at_its_expiry_is_in_time_for_the_collector(make_bench, db, 
 
 
 def test_the_collector_counts_what_it_would_have_without_a_relay(bench, db, tmp_path):
-    frames = noised(3000) + doors(range(50), report(), report(MODE), period=layout.NO_CLOCK)
-    bench.now = int(wire.parse([(0, frames[0])]).period[0]) * DAY
+    bench.now = int(time.time())
+    frames = noised(3000, at=bench.now)
+    frames += doors(range(50), report(), report(MODE), period=bench.now // DAY)
     bench.add(frames + frames[:500])
     count_into(db, frames_in(bench.wait(HOUR)))
     assert counts_of(db) == calm_counts(frames, tmp_path)

@@ -10,7 +10,7 @@ from tinyldp.cpython.plan_file import read_plan
 from tinyldp.cpython.table import Table
 from tinyldp.errors import InputError
 from tinyldp_collector.cli import options, output
-from tinyldp_collector.cli.collect import MqttVersion, _run_until_signalled
+from tinyldp_collector.cli.collect import MqttVersion, run_until_signalled
 from tinyldp_collector.relay.daemon import Relay
 from tinyldp_collector.relay.policy import DEFAULT_MAX_DISK, MIB, Policy
 
@@ -83,7 +83,7 @@ def command(
     given = Table({} if every is None else {"--every": every}, "relay", Path())
     seconds = given.seconds("--every", f"{plan.period}s")  # written as in a plan
     policy = Policy(min_batch, seconds, max_disk * MIB, forward_small)
-    _run_until_signalled(Relay(plan, devices, collector, spool, policy, mqtt_version=mqtt_version))
+    run_until_signalled(Relay(plan, devices, collector, spool, policy, mqtt_version=mqtt_version))
 
 
 def _broker(option: str, url: str, *files: Path | None) -> Broker:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tinyldp_collector.cli import options, output
+from tinyldp_collector.relay.spool import relay_status
 from tinyldp_collector.store import Status, connect
 
 
@@ -15,10 +16,18 @@ def command(
     fleet: Annotated[str | None, typer.Option(metavar="NAME", help="Only this fleet.")] = None,
     output_format: options.FormatOption = output.Format.TABLE,
 ) -> None:
-    """Show how many frames were accepted, were duplicates, or were refused, and why."""
+    """Show how many frames were accepted, were duplicates, or were refused, and why.
+
+    Given a relay's spool, also show how many are waiting, were forwarded, or have expired.
+    """
     with connect(store) as opened:
         status = opened.status(fleet)
-    output.answer(output_format, status.to_dict(), ("outcome", "reason", "count"), _rows(status))
+        relay = relay_status(opened.database)
+    document, rows = status.to_dict(), list(_rows(status))
+    if relay:
+        document["relay"] = relay
+        rows += [("relay", name, count) for name, count in relay.items()]
+    output.answer(output_format, document, ("outcome", "reason", "count"), rows)
     if output_format is output.Format.TABLE and status.last_activity is not None:
         output.say(f"Last frame: {_moment(status.last_activity)}", "dim")
     if status.last_lost_session is not None:

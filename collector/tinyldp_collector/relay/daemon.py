@@ -123,7 +123,7 @@ def _checked(forward_to: Broker, devices: Broker) -> Broker:
             "the relay would forward to the broker that it reads; the collector needs a broker of "
             "its own, which devices do not use"
         )
-    if forward_to.username and forward_to.read_password() is None:
+    if forward_to.username and forward_to.password is None and not forward_to.password_file:
         # Or it would be sent the environment's password, which opens the devices' broker.
         raise InputError(
             f"the user {forward_to.username!r} at {forward_to} needs --forward-password-file"
