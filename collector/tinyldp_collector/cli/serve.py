@@ -1,10 +1,9 @@
 """`tinyldp serve`."""
 
-import signal
 import time
 from contextlib import suppress
 
-from tinyldp_collector.cli import http_options, options, output
+from tinyldp_collector.cli import exit_on_sigterm, http_options, options, output
 from tinyldp_collector.web.access import Access
 
 
@@ -19,7 +18,10 @@ def command(
     """
     output.log_to_stderr()
     access = Access.of(http, token_file)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), http_options.serving(access, store):
+    with (
+        suppress(KeyboardInterrupt, SystemExit),
+        exit_on_sigterm(),
+        http_options.serving(access, store),
+    ):
         while True:
             time.sleep(3600)

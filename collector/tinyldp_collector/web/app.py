@@ -19,6 +19,8 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
+# Probes carry no token, and the page that asks for one needs its style.
+_OPEN = ("monitoring.health", "static")
 # What a client should be told along with a status. Basic makes a browser ask for the token.
 _ADVICE = {
     401: {"WWW-Authenticate": 'Basic realm="tinyldp: the token is the password"'},
@@ -46,7 +48,7 @@ def _guard(access: Access) -> Response | None:
         return _failure(
             403, "this server answers only as localhost; to reach it by another name, set a token"
         )
-    if request.endpoint == "monitoring.health":  # Probes carry no token, and learn one line.
+    if request.endpoint in _OPEN:
         return None
     login = request.authorization
     if not access.admits_token((login and (login.token or login.password)) or ""):

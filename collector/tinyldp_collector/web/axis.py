@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_MOST_STEPS = 4
+_MOST_STEPS = 5
+_MARGIN = 0.04
 
 
 class Tick(NamedTuple):
@@ -13,24 +14,26 @@ class Tick(NamedTuple):
 
 
 class Axis:
-    """Runs between round numbers that hold all of `numbers`."""
+    """Holds all of `numbers`, with a margin at each end that is not zero."""
 
     def __init__(self, numbers: Iterable[float], shares: bool) -> None:
         held = list(numbers) or [0.0]
         low, high = min(held), max(held)
-        finest = (high - low or abs(high) or 1) / _MOST_STEPS
-        power = 10.0 ** math.floor(math.log10(finest))
-        self._step = next(power * m for m in (1, 2, 2.5, 5, 10, 20) if power * m >= finest)
-        self._first = math.floor(low / self._step + 1e-9)
-        self._last = max(math.ceil(high / self._step - 1e-9), self._first + 1)
+        if low == high:
+            high += abs(high) or 1
+        margin = _MARGIN * (high - low)
+        self._low, self._high = low and low - margin, high and high + margin
         self._shares = shares
 
     def at(self, number: float) -> float:
-        fraction = (number / self._step - self._first) / (self._last - self._first)
-        return round(100 * min(max(fraction, 0), 1), 2)
+        return round(100 * (number - self._low) / (self._high - self._low), 2)
 
     @property
     def ticks(self) -> list[Tick]:
+        """At the multiples of 1, 2 or 5 times a power of ten."""
+        finest = (self._high - self._low) / _MOST_STEPS
+        power = 10.0 ** math.floor(math.log10(finest))
+        step = next(power * multiple for multiple in (1, 2, 5, 10) if power * multiple >= finest)
+        indexes = range(math.ceil(self._low / step), math.floor(self._high / step) + 1)
         scale, unit = (100, "%") if self._shares else (1, "")
-        numbers = (index * self._step for index in range(self._first, self._last + 1))
-        return [Tick(self.at(number), f"{scale * number:z,.10g}{unit}") for number in numbers]
+        return [Tick(self.at(i * step), f"{scale * i * step:z,.12g}{unit}") for i in indexes]

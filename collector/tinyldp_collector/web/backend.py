@@ -49,8 +49,11 @@ class Backend:
         return self._slow if slow else self._quick
 
     def budget_for(self, metric: Metric) -> Budget | None:
-        """A store keeps no budgets, so only the running plan's is known."""
-        return self._plan.budget if self._plan and self._plan.fleet == metric.fleet else None
+        """A store keeps no budgets, so one is known only for the metrics of the running plan."""
+        if self._plan is None:
+            return None
+        planned = {(each.fleet, each.fingerprint) for each in self._plan.metrics.values()}
+        return self._plan.budget if (metric.fleet, metric.fingerprint) in planned else None
 
     def stop_workers(self) -> None:
         self._quick.close()

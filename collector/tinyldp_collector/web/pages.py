@@ -84,6 +84,7 @@ def _metric_page(inquiry: Inquiry, context: dict[str, object]) -> bytes:
         plain=inquiry.but(versus=None, versus_since=None, versus_until=None, per_period=False),
         metric=metric,
         versions=[fingerprint_text(each) for each in backend.versions(inquiry.but(version=None))],
+        described_version=fingerprint_text(metric),
         groups=groups,
         between_groups=_between_groups(inquiry, groups) if groups else None,
         between_times=_between_times(inquiry, metric),

@@ -13,7 +13,7 @@ from tinyldp_collector.web.rendering import render
 from tinyldp_collector.web.trend import trend_of
 from tinyldp_collector.web.worker import Job
 
-_CARD_ROWS, _PAGE_ROWS, _DIFFERENCE_ROWS = 6, 15, 10
+_CARD_ROWS, _PAGE_ROWS, _DIFFERENCE_ROWS = 5, 15, 10
 _MOST_COLUMNS = 128
 
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-import waitress
 from waitress import wasyncore
+from waitress.server import create_server
 
 from tinyldp.errors import TinyldpError
 from tinyldp.plan import Plan
@@ -59,7 +59,7 @@ class WebServer:
 
     def _start(self, listener: socket.socket, ending: ExitStack) -> None:
         channels: dict[int, Any] = {}
-        server: Any = waitress.create_server(
+        server: Any = create_server(
             create_app(self._backend, self._access),
             map=channels,
             sockets=[listener],

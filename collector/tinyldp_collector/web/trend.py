@@ -18,7 +18,7 @@ from tinyldp_collector.web.charts import Chart, Mark, chart_of
 from tinyldp_collector.web.inquiry import Inquiry, is_slow
 from tinyldp_collector.web.listing import is_summed_up, ranked_rows
 
-_MOST_POINTS, _MOST_SLOW_POINTS = 60, 16
+_MOST_POINTS, _MOST_SLOW_POINTS = 60, 10
 _MOST_SERIES, _MOST_STRINGS = 5, 3
 _QUANTILES = ("p90", "p50", "p10")
 
@@ -57,7 +57,7 @@ def trend_of(store: Store, inquiry: Inquiry, whole: Estimate) -> Trend | None:
     if not keys or len(reports) < 2:
         return None
     period = math.lcm(*(metric.period for metric in versions))
-    first, end = min(reports), max(reports) + 1
+    first, end = min(reports) - min(reports) % period, max(reports) + 1
     most = _MOST_SLOW_POINTS if any(map(is_slow, versions)) else _MOST_POINTS
     length = period * math.ceil((end - first) / period / most)
     starts = range(first, end, length)
@@ -67,7 +67,7 @@ def trend_of(store: Store, inquiry: Inquiry, whole: Estimate) -> Trend | None:
     table = []
     for start in starts:
         since, until = (timestamp(as_datetime(at)) for at in (start, min(start + length, end)))
-        during = inquiry.but(since=since, until=until, search="", page=1)
+        during = inquiry.but(since=since, until=until, group=None, search="", page=1)
         table.append(_rows(store, during, keys, whole.kind, counts[start]))
     chart = chart_of([row for rows in table for row in rows if row], whole.shares)
     marks = iter(chart.marks)

@@ -125,6 +125,9 @@ for (const select of document.querySelectorAll("select")) {
 }
 
 if (live) {
+  // On a phone the metrics are one scrolling line.
+  const current = document.querySelector(".metrics [aria-current]");
+  current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 3;
   live.hidden = false;
   live.addEventListener("click", () => {
     paused = !paused;

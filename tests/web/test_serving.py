@@ -1,0 +1,171 @@
+"""The server beside a collector, under slow queries and failures, and as each command runs it."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+from support.cli import TINYLDP, run
+from support.tools import ROOT, require
+from support.web import TOKEN, get, lab_plan, serve, small_plan, store_of
+from tinyldp_collector.analysis.memory import Memory
+from tinyldp_collector.analysis.versions import Version
+from tinyldp_collector.estimators import Query
+from tinyldp_collector.simulation import Sandbox
+from tinyldp_collector.tally import Tally
+from tinyldp_collector.web.access import TOKEN_VARIABLE
+from tinyldp_collector.web.worker import MOST_WAITING
+
+WORDS = "api/v1/metrics/word/estimate"
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def slow_worker(server):
+    """The process that answers for text metrics."""
+    assert get(server, WORDS).status == 200
+    return server._backend._slow._process
+
+
+@contextmanager
+def started(*arguments, **environment):
+    """A command that serves on a free port, and its URL."""
+    command = [*TINYLDP, *map(str, arguments), "--http", "127.0.0.1:0"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        try:
+            urls = (re.search(r"http://\S+", line) for line in process.stderr)
+            yield process, next(filter(None, urls))[0]
+        finally:
+            process.terminate()
+
+
+def test_queries_that_hang_hold_up_neither_ingest_nor_other_answers():
+    with (
+        Sandbox(lab_plan()) as sandbox,
+        ThreadPoolExecutor(MOST_WAITING + 1) as clients,
+        serve(sandbox.store, sandbox.collector, sandbox.plan) as server,
+    ):
+        worker = slow_worker(server)
+        worker.send_signal(signal.SIGSTOP)
+        queries = [clients.submit(get, server, WORDS) for _ in range(MOST_WAITING + 1)]
+        turned_away = next(as_completed(queries)).result()
+        assert (turned_away.status, turned_away.headers["Retry-After"]) == (503, "5")
+
+        sandbox.report("fruit", ["pear"] * 500)
+        assert get(server, "api/v1/metrics/fruit/estimate").json()["reports"] == 500
+        assert get(server, "healthz").status == 200
+        assert "tinyldp_collector_up 1.0" in get(server, "metrics").text
+        assert "The budget lets a device" in get(server, metric="word").text
+        assert sum(query.done() for query in queries) == 1
+
+        worker.send_signal(signal.SIGCONT)
+        assert sum(query.result().status == 200 for query in queries) == MOST_WAITING
+
+
+def test_a_worker_that_dies_is_replaced_and_none_outlives_the_server(tmp_path):
+    with serve(store_of(tmp_path / "counts.db", lab_plan())) as server:
+        first = slow_worker(server)
+        first.kill()
+        first.wait()
+        second = slow_worker(server)
+        second.send_signal(signal.SIGSTOP)
+    assert second is not first
+    assert second.poll() is not None
+
+
+def test_health_follows_the_broker():
+    require("mosquitto")
+    with Sandbox(small_plan()) as sandbox, serve(sandbox.store, sandbox.collector) as server:
+        assert get(server, "healthz").text == "ok\n"
+        sandbox.broker.stop()
+        eventually(lambda: get(server, "healthz").status == 503)
+        assert "not receiving" in get(server, "panel/health").text
+        assert "tinyldp_collector_up 0.0" in get(server, "metrics").text
+        sandbox.broker.start()
+        eventually(lambda: get(server, "healthz").status == 200)
+
+
+def test_a_failing_store_is_reported_and_then_reconnected(tmp_path):
+    store = store_of(tmp_path / "counts.db", small_plan())
+    with serve(store) as server:
+        for path, status, text in [
+            ("healthz", 503, "the store cannot be read"),
+            ("metrics", 200, "tinyldp_store_up 0.0"),
+            ("api/v1/status", 503, "failed"),
+        ]:
+            with server._backend.connection.store() as opened:
+                opened.close()
+            reply = get(server, path)
+            assert reply.status == status
+            assert text in reply.text
+            assert get(server, "healthz").status == 200
+
+
+def test_memory_answers_for_the_same_counts_only_and_stays_bounded():
+    metric = small_plan().metric("m")
+    yes, no = (Version(metric, {0: Tally.of_cells(np.full(9, cell))}) for cell in (1, 0))
+    roomy, cramped = Memory(), Memory(rows=1)
+    for memory in (roomy, cramped):
+        first = memory.estimate(yes, Query())
+        assert memory.estimate(no, Query()) == no.estimate(Query()) != first
+        assert (memory.estimate(yes, Query()) is first) == (memory is roomy)
+
+
+def test_serve_needs_only_a_store_and_stops_cleanly(lab_store):
+    with started("serve", "--store", lab_store, **{TOKEN_VARIABLE: TOKEN}) as (process, url):
+        path = "api/v1/metrics/fruit/estimate"
+        assert get(url, path).status == 401
+        assert get(url, path, {"Authorization": f"Bearer {TOKEN}"}).json()["reports"] == 18_000
+        process.terminate()
+        assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+def test_a_killed_server_takes_its_workers_with_it(lab_store):
+    with started("serve", "--store", lab_store) as (process, url):
+        assert get(url, "api/v1/metrics/fruit/estimate").status == 200
+        process.kill()
+        assert process.stderr.read() == ""  # The worker shares this pipe, so it has ended too.
+
+
+def test_serve_names_a_missing_store_and_a_port_in_use(lab, lab_store, tmp_path):
+    missing = run("serve", "--store", tmp_path / "none.db", "--http", 0)
+    assert (missing.status, "there is no store" in missing.stderr) == (2, True)
+    taken = run("serve", "--store", lab_store, "--http", urlsplit(lab.url).port)
+    assert (taken.status, "already in use" in taken.stderr) == (1, True)
+
+
+def test_collect_serves_while_it_collects(broker, tmp_path):
+    plan = ROOT / "tests/plans/core.toml"
+    arguments = "collect", plan, "--broker", broker.url, "--store", tmp_path / "counts.db"
+    with started(*arguments) as (process, url):
+        eventually(lambda: get(url, "healthz").status == 200)
+        assert "tinyldp_partitions_owned 16.0" in get(url, "metrics").text
+        process.terminate()
+        assert process.wait() == 0
+
+
+@pytest.mark.slow
+def test_the_served_demo_has_every_kind_a_history_and_a_running_fleet(tmp_path):
+    with started("demo", "--serve", "--devices", 2000, TMPDIR=str(tmp_path)) as (process, url):
+        assert "keeps going" in process.stderr.readline()
+        kinds = {each["kind"] for each in get(url, "api/v1/metrics").json()["metrics"]}
+        assert kinds == {metric.kind for metric in lab_plan().metrics.values()}
+        trend = get(url, "api/v1/metrics/emoji/estimate", per_period=True).json()
+        assert len(trend["periods"]) >= 14
+        before = get(url, "api/v1/status").json()["accepted"]
+        eventually(lambda: get(url, "api/v1/status").json()["accepted"] > before)
+    assert not list(tmp_path.iterdir())
