@@ -185,6 +185,7 @@ def test_nothing_is_lost_or_doubled_through_kills(near, far, spool, db, start_re
     assert status_of(spool).duplicate >= len(frames) // 5
 
 
+@pytest.mark.slow
 def test_confirmed_devices_outlast_a_killed_relay_and_their_own_broker(
     near, far, spool, db, start_relay, tmp_path
 ):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyldp.errors import InputError
+from tinyldp.frame import HEADER_BYTES
 from tinyldp_collector.store import Store
 from tinyldp_collector.store.database import Database
 
@@ -28,9 +29,11 @@ _TABLES = (
         shape BLOB NOT NULL,
         known INTEGER NOT NULL,
         frames INTEGER NOT NULL,
-        size INTEGER NOT NULL,
-        UNIQUE (period, ends, shape)
+        size INTEGER NOT NULL,  -- of the bodies, in bytes
+        UNIQUE (ends, period, shape)
     )""",
+    "CREATE INDEX pools_by_frames ON pools (frames)",
+    "CREATE INDEX unknown_pools ON pools (frames, size) WHERE NOT known",
     "CREATE TABLE bodies (pool INTEGER NOT NULL, bodies BLOB NOT NULL)",
     "CREATE INDEX bodies_by_pool ON bodies (pool)",
     """CREATE TABLE bundles (
@@ -129,7 +132,7 @@ class Spool:
             joined = b"".join(bodies)
             ((pool,),) = self._run(
                 "INSERT INTO pools VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-                " ON CONFLICT (period, ends, shape)"
+                " ON CONFLICT (ends, period, shape)"
                 " DO UPDATE SET frames = frames + excluded.frames, size = size + excluded.size,"
                 " known = excluded.known RETURNING pool",
                 *(*likeness, len(bodies), len(joined)),
@@ -146,9 +149,10 @@ class Spool:
     def pools(self, *, ended_before: int, or_frames: int, and_bytes: int) -> list[Pool]:
         """Those that are old or large, in an order that does not show which began first."""
         rows = self._run(
-            "SELECT pool, period, ends, frames FROM pools"
-            " WHERE ends < ? OR frames >= ? AND size >= ? ORDER BY ends, period, shape",
-            *(ended_before, or_frames, and_bytes),
+            # The + keeps SQLite from reading every pool for the sake of the order.
+            "SELECT pool, period, ends, frames FROM pools WHERE ends < ?"
+            " OR frames >= ? AND size + frames * ? >= ? ORDER BY +ends, period, shape",
+            *(ended_before, or_frames, HEADER_BYTES, and_bytes),
         )
         return list(map(Pool._make, rows))
 
