@@ -3,9 +3,10 @@
  * Whatever is permanent comes from the device's secret, so nothing is stored. */
 #include "tinyldp/memoized.h"
 
+#include "chacha20.h"
 #include "mechanism.h"
 
-enum { BLOCK_WORDS = 16, KEY_START = 4, COUNTER = 12, NONCE = 13 };
+enum { NONCE = COUNTER + 1 };
 enum { PERMANENT, FRESH };              /* the thresholds */
 enum { HASH, OFFSET, UNLISTED_BUCKET }; /* the draws of block 0 */
 enum { ANY_ANSWER, COIN };              /* the draws of block 1 + bucket */
@@ -13,14 +14,13 @@ enum { DRAWS = 3, MAX_BUCKETS = 31 };
 
 #define MAX_OUTPUTS ((uint32_t)1 << 22)
 
-/* The first draws of a ChaCha20 block whose key is the secret and whose nonce is the fingerprint.
- */
+/* The first draws of a ChaCha20 block. Its key is the secret, and its nonce the fingerprint. */
 static void permanent_draws(const tinyldp_metric *metric, const uint8_t *secret, uint32_t counter,
                             uint64_t draws[DRAWS]) {
-    static const uint8_t constant[] = "expand 32-byte k";
     uint32_t state[BLOCK_WORDS], block[BLOCK_WORDS];
     for (size_t i = 0; i < COUNTER; i++) {
-        state[i] = tinyldp_load(i < KEY_START ? constant + 4 * i : secret + 4 * (i - KEY_START));
+        state[i] = i < KEY_START ? tinyldp_chacha20_constants[i]
+                                 : tinyldp_load(secret + 4 * (i - KEY_START));
     }
     state[COUNTER] = counter;
     state[NONCE] = metric->fingerprint;
