@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from support.calibration import SIGMAS, assert_calibrated
+from support.calibration import SIGMAS, assert_calibrated, assert_covers
 from support.noised import column, labels, metric_of, tally_of
 from tinyldp_collector.analysis.question import Question
 from tinyldp_collector.analysis.spans import Span
@@ -87,6 +87,31 @@ def test_a_difference_between_times_is_covered_at_the_nominal_rate(name, rates):
         )
         rows.append(Question(Query()).versus_time(after, ALWAYS, before, ALWAYS).row(value))
     assert_nominal(rows, rates[1] - rates[0])
+
+
+@pytest.mark.parametrize("name", ["flag", "window", "laplace"])
+def test_an_empty_group_gets_the_whole_range_and_differs_from_no_other(name):
+    keys, value = KINDS[name]
+    metric, question = metric_of(by=["a", "b"], **keys), Question(Query(value), "b")
+    for seed in range(10):
+        versions = [Version(metric, {0: sampled(metric, [0.9], seed)})]
+        (row,) = question.estimate(versions, ALWAYS).rows
+        assert 0 == row.low <= row.unbiased <= row.high == 1
+        assert question.versus_group(versions, ALWAYS, "a").row(value).noise
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shift", [0, 0.1])
+def test_a_shift_of_quantiles_between_times_is_covered(shift):
+    metric, rows = metric_of(kind="distribution", range=[0, 1], epsilon=4.0), []
+    for seed in range(40):
+        readings = np.random.default_rng(seed).beta(2, 5, (2, 3000)) * 0.9 + [[0], [shift]]
+        before, after = (
+            [Version(metric, {day: tally_of(metric, readings[day], 2 * seed + day)})]
+            for day in (0, 1)
+        )
+        rows += Question(Query()).versus_time(after, ALWAYS, before, ALWAYS).rows
+    assert_covers(rows, shift)
 
 
 @pytest.mark.parametrize("optional", [False, *slow(True)])

@@ -98,10 +98,10 @@ class SplitEstimator(Estimator):
 
 
 def unknown(row: Row, lowest: float, highest: float) -> Row:
-    """The row with an interval that excludes nothing."""
-    reach = max(row.unbiased - lowest, highest - row.unbiased, Z95 * row.stderr)
-    low, high = row.unbiased - reach, row.unbiased + reach
-    return replace(row, stderr=reach / Z95, low=low, high=high, noise=True)
+    """The row with all that is possible as its interval, and a standard error that spans it."""
+    centre = min(max(row.unbiased, lowest), highest)  # a ratio over mere noise can be anything
+    stderr = max((centre - lowest) / Z95, (highest - centre) / Z95, row.stderr)
+    return replace(row, unbiased=centre, stderr=stderr, low=lowest, high=highest, noise=True)
 
 
 def _faint_warning(groups: Sequence[str | None]) -> str:
