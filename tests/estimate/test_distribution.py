@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 
 from support.calibration import assert_covers
-from support.noised import column, estimate_of, metric_of
+from support.noised import column, estimate_of, metric_of, tally_of
+from tinyldp.errors import InputError
+from tinyldp_collector.estimators import Query, estimator_for
 
 RANDOM = np.random.default_rng(0)
 SHAPES = {
     "skewed": 17 + RANDOM.gamma(2, 1.2, 200_000).clip(0, 13),
     "spikes": RANDOM.choice([15, 21.03, 21.5, 30], 200_000, p=[0.15, 0.4, 0.3, 0.15]),
     "flat": RANDOM.uniform(15, 30, 200_000),
+    "two modes": RANDOM.normal(RANDOM.choice([17, 28], 200_000), 0.3),
 }
 
 
@@ -17,7 +20,7 @@ def distribution(epsilon=2.0, **keys):
 
 
 def quantile(readings, name):
-    return np.percentile(readings, int(name[1:]), method="inverted_cdf")
+    return np.percentile(readings, float(name[1:]), method="inverted_cdf")
 
 
 @pytest.mark.parametrize("shape", ["skewed", "spikes"])
@@ -57,3 +60,16 @@ def test_missing_readings_stay_out_of_an_optional_distribution():
     assert estimate.none.unbiased == pytest.approx(0.5, abs=4 * estimate.none.stderr)
     for row in estimate.rows[1:]:
         assert row.low <= quantile(readings[::2], row.value) <= row.high < row.low + 3
+
+
+def test_any_percentile_can_be_asked_for():
+    metric, readings = distribution(), SHAPES["skewed"][:20_000]
+    estimator, periods = estimator_for(metric), [tally_of(metric, readings, 0)]
+    for name in ("p0.5", "p33", "p50", "p99", "p99.9"):
+        (row,) = estimator.estimate(periods, Query(name)).rows
+        assert row.value == name
+        assert row.low <= quantile(readings, name) <= row.high
+        assert row.low <= row.estimate <= row.high
+    for name in ("p0", "p100", "p-1", "p"):
+        with pytest.raises(InputError, match="has no row"):
+            estimator.estimate(periods, Query(name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from tinyldp.metric import Metric
 
 PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
+_ANY_PERCENTILE = re.compile(r"p([1-9]?[0-9](\.[0-9]{0,3}[1-9])?)")
 _MOST_BINS = 24
 
 
@@ -46,7 +48,7 @@ class DistributionEstimator(NumberEstimator):
         below = np.append(0, np.cumsum(levels))
         rows = [self.mean_row(frequencies, sizes[0], reports, None)] + [
             self._quantile_row(percent, cumulative, float(np.interp(percent / 100, below, knots)))
-            for percent in PERCENTILES
+            for percent in _percentiles(query.value)
         ]
         found = self.assemble(reports, sizes, lambda _: rows, self.check(blocks, reports))
         if not sizes[0].clear:
@@ -60,14 +62,15 @@ class DistributionEstimator(NumberEstimator):
     def row_meaning(self, value: str) -> Hashable:
         return super().meaning() if value == "mean" else self.meaning()
 
-    def _quantile_row(self, percent: int, cumulative: Cumulative, smoothed: float) -> Row:
+    def _quantile_row(self, percent: float, cumulative: Cumulative, smoothed: float) -> Row:
         found = cumulative.quantile(percent / 100)
         best, low, centre, high = (
             self.lowest + self.step * level
             for level in (smoothed, found.low, found.centre, found.high)
         )
         says_nothing = found.high - found.low >= cumulative.levels
-        return Row(f"p{percent}", best, centre, _stderr(low, centre, high), low, high, says_nothing)
+        stderr = _stderr(low, centre, high)
+        return Row(f"p{percent:g}", best, centre, stderr, low, high, says_nothing)
 
     def _histogram(self, cumulative: Cumulative, knots: Floats, below: Floats) -> tuple[Bin, ...]:
         edges = np.array([float(edge) for edge in self._edges])
@@ -83,6 +86,12 @@ class DistributionEstimator(NumberEstimator):
             name = f"{start.normalize():f} to {end.normalize():f}"
             bins.append(Bin(name, *fields, start=float(start), end=float(end)))
         return tuple(bins)
+
+
+def _percentiles(wanted: str | None) -> Sequence[float]:
+    """The one that is asked for by name, such as p99.9, or else the usual ones."""
+    named = _ANY_PERCENTILE.fullmatch(wanted or "")
+    return [float(named[1])] if named and float(named[1]) else PERCENTILES
 
 
 def _stderr(low: float, centre: float, high: float) -> float:
