@@ -11,6 +11,9 @@ from support.fleet_tally import OneMetricFleet, as_outputs, assert_standard_norm
 from support.plans import metric_from
 from tinyldp.errors import PlanError
 from tinyldp.mechanisms.text import reported_string
+from tinyldp_collector.analysis.question import Question
+from tinyldp_collector.analysis.spans import Span
+from tinyldp_collector.analysis.versions import Version
 from tinyldp_collector.estimators import Query
 from tinyldp_collector.estimators.text_evidence import TextEvidence
 from tinyldp_collector.tally import Tally
@@ -49,6 +52,8 @@ def test_a_long_string_is_cut_after_its_last_whole_character(text):
         ("a\ud800", b"a?"),
         (None, b""),
         (float("nan"), b""),
+        (np.float32("nan"), b""),
+        (memoryview(b"a view")[2:], b"view"),
         pytest.param(10**5000, b"", id="huge"),
     ],
 )
@@ -119,6 +124,18 @@ def test_optional_text_describes_the_devices_that_had_a_string():
     assert [row.value for row in found.rows] == ["E42", ""]
     for row, truth in zip([*found.rows, found.none], [0.75, 0.25, 0.6], strict=True):
         assert abs(row.unbiased - truth) < 4.5 * row.stderr
+
+
+def test_one_strings_share_covers_every_version_that_cuts_strings_alike():
+    fleets = fleet(max_bytes=3), fleet(max_bytes=2, epsilon=3), fleet(max_bytes=2)
+    versions = [
+        Version(each.metric, {0: each.tally([held], counts=[count])})
+        for each, held, count in zip(fleets, ["ok", "ok", "no"], [500, 3000, 1000], strict=True)
+    ]
+    found = Question(Query("ok")).estimate(versions, Span(None, None))
+    assert found.reports == 4000
+    assert abs(found.row("ok").unbiased - 0.75) < 4.5 * found.row("ok").stderr
+    assert "left out 500 reports" in found.warnings[0]
 
 
 def test_the_standard_error_of_any_string_is_honest():

@@ -66,6 +66,10 @@ class TextEstimator(SplitEstimator):
         """Versions discover different strings, so their rows cannot be averaged."""
         return self.metric.fingerprint
 
+    def row_meaning(self, value: str) -> Hashable:
+        """One string's share means the same wherever strings are cut alike."""
+        return self.metric.kind, self.metric.length, self.metric.optional
+
     def possible(self) -> tuple[float, float]:
         return 0.0, 1.0
 

@@ -15,11 +15,10 @@ def encode(metric: Metric, value: object) -> Input:
 
 
 def _utf8(value: object) -> "bytes | None":
-    if value is None or (isinstance(value, float) and value != value):
-        return None
-    if isinstance(value, (bytes, bytearray)):
+    if isinstance(value, (bytes, bytearray, memoryview)):
         return bytes(value)
     try:
-        return str(value).encode("utf-8", "replace")
-    except ValueError:  # An integer too long to print.
+        missing = value is None or value != value  # NaN, of any type of float
+        return None if missing else str(value).encode("utf-8", "replace")
+    except (TypeError, ValueError):  # pandas' NA, an array, or an integer too long to print.
         return None
