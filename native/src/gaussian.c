@@ -16,6 +16,10 @@ enum { MIN_DIGITS = 3, MAX_DIGITS = 8, DIGIT_BITS = 3, DIGITS = 0 };
 /* No sum reaches OFFSET output steps, so with the offset all arithmetic is unsigned. */
 enum { LARGEST_OUTPUT = 127, OFFSET = 512 };
 
+static uint32_t squared_bound(const tinyldp_metric *metric) {
+    return (uint32_t)metric->bound * metric->bound;
+}
+
 /* Takes the fewest digits with sigma^2 * rho / 10^12 >= 2 B^2. Leaving out the variance of the two
  * lowest digits lets 2^13 cancel: 72 * rho * (1 + 64 + ...) >= B^2 * 5^12, which fits 64 bits. */
 static bool prepare(tinyldp_randomizer *randomizer) {
@@ -26,7 +30,7 @@ static bool prepare(tinyldp_randomizer *randomizer) {
         metric->output_bytes != TINYLDP_ROUND_BYTES + length) {
         return false;
     }
-    const uint64_t needed = tinyldp_multiply(metric->bound * metric->bound, 244140625);
+    const uint64_t needed = tinyldp_multiply(squared_bound(metric), 244140625);
     uint64_t covered = 0;
     for (unsigned digits = MIN_DIGITS; digits <= MAX_DIGITS; digits++) {
         covered = (covered << 6) + (metric->rho << 6) + (metric->rho << 3);
@@ -50,7 +54,7 @@ static uint32_t size_of(uint32_t entry) {
 void tinyldp_gaussian_start(tinyldp_vector_stream *stream, const tinyldp_randomizer *randomizer) {
     tinyldp_wipe(stream, sizeof *stream);
     stream->randomizer = randomizer;
-    stream->room = randomizer->metric->bound * randomizer->metric->bound;
+    stream->room = squared_bound(randomizer->metric);
 }
 
 void tinyldp_gaussian_measure(tinyldp_vector_stream *stream, uint32_t entry) {

@@ -29,11 +29,11 @@ typedef struct tinyldp_metric {
     uint16_t width;  /* of a window */
     uint16_t length; /* bytes of text, or entries of a vector */
     uint16_t rounds; /* of federated training: the highest round number */
+    uint16_t bound;  /* the score range, or the norm that vectors are clipped to */
     uint32_t fingerprint;
     uint32_t epsilon_micros;
     uint32_t report_epsilon_micros; /* memoized: the fresh noise on each report */
     uint32_t labels;                /* in each group, "(other)" included */
-    uint32_t bound;                 /* the score range, or the norm that vectors are clipped to */
     int32_t low;                    /* readings are clamped to low ... high */
     int32_t high;
     uint32_t input_bytes; /* the size of tinyldp_input.data */
