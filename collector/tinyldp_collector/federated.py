@@ -87,11 +87,14 @@ class Coordinator:
         topic = model_topic(self._metric.fleet, self._metric.name)
         _retain(self._broker, topic, self._model.to_message(self._metric))
 
-    def run_round(self, reports: int, timeout: float, at_least: int = 1) -> Average | None:
+    def run_round(
+        self, reports: int, timeout: float, at_least: int | None = None
+    ) -> Average | None:
         """Publish the model, wait for `reports` updates, apply their mean and publish the next.
 
-        Devices drop out, so after `timeout` seconds `at_least` updates will do. With fewer the
-        round stays open, and the result is None.
+        Devices drop out, so after `timeout` seconds `at_least` updates will do: by default half
+        of `reports`, since the mean of a few is all noise. With fewer the round stays open, and
+        the result is None.
         """
         if self.finished:
             raise InputError(f"all {self._metric.rounds} rounds of {self._metric.name!r} are done")
@@ -104,7 +107,8 @@ class Coordinator:
             if arrived >= reports or left <= 0:
                 break
             time.sleep(min(_POLL_SECONDS, left))
-        if arrived < max(min(at_least, reports), 1):
+        enough = (reports + 1) // 2 if at_least is None else min(at_least, reports)
+        if arrived < max(enough, 1):
             return None
         found = self._estimator.estimate([tally], Query(round=self.round))
         mean = np.array([row.unbiased for row in found.rows])

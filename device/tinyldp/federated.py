@@ -79,9 +79,10 @@ class Participant:
         if not hasattr(transport, "retained"):
             raise InputError("this transport cannot fetch a model: pass the message to `answer`")
         message = transport.retained(topic, timeout, _HEADER_BYTES + 4 * self._size)
-        answered = self.answer(message or b"")
-        self._client.flush(timeout)
-        return answered
+        try:
+            return self.answer(message or b"")
+        finally:  # An update that is paid for goes out even when the next cannot be afforded.
+            self._client.flush(timeout)
 
     def answer(self, message: bytes) -> "int | None":
         """Train on a model and queue the noised update. Gives the round, or None if none is due.

@@ -36,7 +36,7 @@ def train(
         phone.step(timeout=60)
         updates = digits.updates(coordinator.weights, records)
         sandbox.report("update", updates, devices=cohort - 1, round=coordinator.round)
-        coordinator.run_round(reports=cohort, timeout=60, at_least=cohort // 2)
+        coordinator.run_round(reports=cohort, timeout=60)
         yield coordinator
 
 

@@ -1,6 +1,7 @@
 import math
 import subprocess
 from struct import pack
+from unittest.mock import Mock
 
 import pytest
 
@@ -19,10 +20,10 @@ def message(round_number, weights=(0, 0), metric=METRIC):
     return Model(round_number, weights).to_message(metric)
 
 
-def device(directory, plan=PLAN):
+def device(directory, plan=PLAN, **options):
     if not (directory / "state").exists():
         tinyldp.provision(plan, directory / "state")
-    return tinyldp.Client(plan, directory / "state", clock=lambda: 1_800_000_000)
+    return tinyldp.Client(plan, directory / "state", clock=lambda: 1_800_000_000, **options)
 
 
 def test_stale_and_repeated_rounds_are_ignored_across_restarts(tmp_path):
@@ -57,12 +58,14 @@ def test_a_model_that_breaks_training_still_gets_an_ordinary_report(tmp_path):
     assert isinstance(participant.failure, ZeroDivisionError)
 
 
-def test_more_rounds_cannot_outspend_the_budget(tmp_path):
+def test_more_rounds_cannot_outspend_the_budget_or_strand_an_update(tmp_path):
     plan = vector_plan("per_period = 16.0\ndelta = 1e-6", length=2, rounds=3)
-    participant = Participant(device(tmp_path, plan), "m", list)
+    transport = Mock(["publish", "retained"], **{"retained.return_value": message(2)})
+    participant = Participant(device(tmp_path, plan, transport=transport), "m", list)
     assert participant.answer(message(1)) == 1
     with pytest.raises(tinyldp.BudgetExhausted):
-        participant.answer(message(2))
+        participant.step()
+    assert transport.publish.call_count == 1
 
 
 def test_a_device_that_opted_out_does_not_train(tmp_path):
@@ -81,16 +84,17 @@ def test_rounds_go_on_through_dropouts_late_reports_and_restarts():
         assert coordinator.run_round(5000, timeout=0) is None
         assert (phone.step(60), phone.step(60)) == (1, None)
         assert list(phone.model.weights) == [1, 2]
+        assert coordinator.run_round(5000, timeout=0) is None  # One update would be all noise.
         assert coordinator.run_round(5000, timeout=0, at_least=2) is None
         sandbox.report("m", [[0.5, 0]], devices=3999, round=1)
-        assert coordinator.run_round(5000, timeout=0, at_least=2).reports == 4000
+        assert coordinator.run_round(9000, timeout=0, at_least=2).reports == 4000
 
         coordinator = start([9, 9])
         assert coordinator.round == 2
         sandbox.report("m", [[-1, 0]], devices=4000, round=1)
         for number in (2, 3):
             sandbox.report("m", [[0, -0.5]], devices=4000, round=number)
-            assert coordinator.run_round(4000, timeout=60).reports == 4000
+            assert coordinator.run_round(8000, timeout=0).reports == 4000
         assert coordinator.finished
         assert coordinator.weights == pytest.approx([1.5, 1], abs=0.25)
         assert phone.step(60) is None
