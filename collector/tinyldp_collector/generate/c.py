@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 from tinyldp._native import ffi, lib
 from tinyldp.cpython.native import METRIC_FIELDS
 from tinyldp.errors import PlanError
-from tinyldp.frame import frame_bytes
-from tinyldp.input import INT32_MIN
+from tinyldp.frame import frame_bytes, model_topic
+from tinyldp.input import INT32_MAX, INT32_MIN
 from tinyldp.metric import Metric
 from tinyldp.plan import Plan
 from tinyldp_collector.generate.c_names import comment, identifiers
@@ -102,15 +103,33 @@ def _declarations(entry: _Entry) -> Iterator[str]:
         about += "; values are 0 and 1, and any other gives a fair coin"
     yield "\n" + comment(about)
     yield f"extern const tinyldp_channel metric_{entry.name.lower()};"
-    yield f"#define METRIC_{entry.name}_FRAME_BYTES {frame_bytes(metric)}"
-    if metric.input_bytes:
-        yield f"#define METRIC_{entry.name}_DATA_BYTES {metric.input_bytes}"
+    for suffix, value in _macros(metric):
+        yield f"#define METRIC_{entry.name}_{suffix} {value}"
     for listed in entry.lists:
         yield f"extern const tinyldp_labels {listed.table};"
         yield "enum {"
         for index, constant in enumerate(listed.constants):
             yield f"    {constant} = {index}, {comment(listed.labels[index])}"
         yield "};"
+
+
+def _macros(metric: Metric) -> Iterator[tuple[str, object]]:
+    """What firmware would otherwise copy from the plan by hand."""
+    yield "FRAME_BYTES", frame_bytes(metric)
+    if metric.input_bytes:
+        yield "DATA_BYTES", metric.input_bytes
+    if metric.low < metric.high:
+        scale = 1 / Fraction(metric.resolution)
+        # A whole scale stays an integer, so that it brings no floating point into a firmware.
+        is_whole = scale.denominator == 1 and scale <= INT32_MAX
+        yield "SCALE", f"INT32_C({scale})" if is_whole else float(scale)
+    if metric.kind == "vector":
+        yield "LENGTH", metric.length
+        yield "CLIP", f"{float(metric.definition['clip'])}f"
+        yield "SCALE", f"{1 / float(metric.resolution):.9e}f"
+    if metric.rounds:
+        yield "ROUNDS", metric.rounds
+        yield "MODEL_TOPIC", f'"{model_topic(metric.fleet, metric.name)}"'
 
 
 def _source(plan: Plan, entries: list[_Entry]) -> Iterator[str]:

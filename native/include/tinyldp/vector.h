@@ -50,6 +50,14 @@ TINYLDP_MUST_USE tinyldp_status tinyldp_vector_noise(tinyldp_vector_stream *stre
                                                      const int16_t *entries, size_t count,
                                                      tinyldp_generator *generator, uint8_t *output);
 
+/* Reads a federated model of `count` weights. The round is from 1, and past metric->rounds the
+ * weights are the result of training. A message that is malformed, is for another metric or has a
+ * weight that is not finite gives TINYLDP_BAD_ARGUMENT, and nothing is written. */
+TINYLDP_MUST_USE tinyldp_status tinyldp_read_model(const tinyldp_metric *metric,
+                                                   const uint8_t *message, size_t message_bytes,
+                                                   float *weights, size_t count,
+                                                   uint32_t *round_number);
+
 TINYLDP_END_DECLS
 
 #endif
