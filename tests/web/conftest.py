@@ -2,8 +2,11 @@
 
 import pytest
 
+from support.postgres import postgres
 from support.web import fill_lab_store, serve
 from tinyldp_collector.web.access import TOKEN_VARIABLE
+
+__all__ = ["postgres"]
 
 
 @pytest.fixture(autouse=True)

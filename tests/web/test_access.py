@@ -40,13 +40,14 @@ def test_a_malformed_address_is_refused(address):
         Access.of(address)
 
 
-def test_a_token_file_may_be_saved_by_any_editor(tmp_path, monkeypatch):
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+def test_a_token_file_may_be_saved_by_any_editor(tmp_path, monkeypatch, encoding):
     monkeypatch.setenv(TOKEN_VARIABLE, "another-token-that-the-file-overrides")
-    (tmp_path / "token").write_text(f"{TOKEN}\r\n", "utf-8-sig")
+    (tmp_path / "token").write_text(f"{TOKEN}\r\n", encoding)
     assert Access.of("80", tmp_path / "token").token == TOKEN
 
 
-@pytest.mark.parametrize("content", [b"", b"hunter2", b"hunter2 " * 4, b"hunter2\xff" * 4])
+@pytest.mark.parametrize("content", [b"", b"hunter2", b"hunter2 " * 4, "hunter2é".encode() * 4])
 def test_a_weak_token_is_refused_without_being_shown(tmp_path, content):
     (tmp_path / "token").write_bytes(content)
     outcome = run("serve", "--store", tmp_path / "none", "--token-file", tmp_path / "token")

@@ -18,7 +18,7 @@ from support.web import TOKEN, get, lab_plan, serve, small_plan, store_of
 from tinyldp_collector.analysis.memory import Memory
 from tinyldp_collector.analysis.versions import Version
 from tinyldp_collector.estimators import Query
-from tinyldp_collector.simulation import Sandbox
+from tinyldp_collector.simulation import Fleet, Sandbox
 from tinyldp_collector.tally import Tally
 from tinyldp_collector.web.access import TOKEN_VARIABLE
 from tinyldp_collector.web.worker import MOST_WAITING
@@ -113,6 +113,20 @@ def test_a_failing_store_is_reported_and_then_reconnected(tmp_path):
             assert reply.status == status
             assert text in reply.text
             assert get(server, "healthz").status == 200
+
+
+@pytest.mark.slow
+def test_the_server_outlasts_a_crash_of_postgresql(postgres):
+    store, path = postgres.new_database(), "api/v1/metrics/m/estimate"
+    Fleet(small_plan()).report("m", [True] * 50).count_into(store)
+    with serve(store) as server:
+        before = get(server, path).json()
+        assert before["reports"] == get(server, "api/v1/metrics").json()["metrics"][0]["reports"]
+        postgres.crash()
+        assert [get(server, each).status for each in ("healthz", path, "")] == [503] * 3
+        postgres.start()
+        eventually(lambda: get(server, path).json() == before)
+        assert "50 reports" in get(server, "panel/card", metric="m").text
 
 
 def test_memory_answers_for_the_same_counts_only_and_stays_bounded():

@@ -21,7 +21,8 @@ def between_groups(first: Estimate, second: Estimate, covariance: Mapping[str, f
         for row in first.rows
         if row.value in theirs
     )
-    return replace(first, rows=rows, none=None, groups=(), sides=(first, second))
+    warnings = tuple(dict.fromkeys([*first.warnings, *second.warnings]))
+    return replace(first, rows=rows, warnings=warnings, none=None, groups=(), sides=(first, second))
 
 
 def between_times(first: Estimate, second: Estimate) -> Estimate:
@@ -36,7 +37,10 @@ def between_times(first: Estimate, second: Estimate) -> Estimate:
     if not (first.reports and second.reports):
         warnings.append("there is nothing to compare: one of the time ranges has no data")
     elif unmatched := len(first.rows) + len(second.rows) - 2 * len(rows):
-        warnings.append(f"{unmatched:,} rows appear in only one time range and are left out")
+        warnings.append(
+            f"{unmatched:,} rows appear in only one time range and are left out; ask for one by "
+            "its value"
+        )
     return Estimate(
         first.metric,
         first.kind,

@@ -17,6 +17,8 @@ from tinyldp_collector.analysis.versions import Version, fingerprint_text, newes
 from tinyldp_collector.estimators import Query, estimator_for
 from tinyldp_collector.results import Estimate
 
+_MOST_LOOKUPS = 20  # Each takes a pass over a text metric's counts.
+
 
 @dataclass(frozen=True, slots=True)
 class Question:
@@ -69,9 +71,24 @@ class Question:
         if any(a.tallies.keys() & b.tallies.keys() for a, b in zip(ours, theirs, strict=True)):
             raise InputError("the two time ranges share a period, so they cannot be compared")
         leading = newest([*theirs, *ours])
-        return differences.between_times(
-            self.estimate(ours, span, leading), self.estimate(theirs, versus, leading)
-        )
+        first, second = self.estimate(ours, span, leading), self.estimate(theirs, versus, leading)
+        if leading.kind == "text":
+            first, second = (
+                self._with_strings_of(second, first, ours, leading),
+                self._with_strings_of(first, second, theirs, leading),
+            )
+        return differences.between_times(first, second)
+
+    def _with_strings_of(
+        self, other: Estimate, own: Estimate, versions: Sequence[Version], leading: Metric
+    ) -> Estimate:
+        """`own`, with the strings that only `other` discovered: a new one is often the news."""
+        known = {row.value for row in own.rows}
+        missing = [row.value for row in other.rows if row.value not in known][:_MOST_LOOKUPS]
+        same = [each for each in versions if each.metric is leading]  # as `own` and `other` are
+        questions = (replace(self, query=Query(value)) for value in missing)
+        found = (each.estimate(same, Span(None, None), leading) for each in questions)
+        return replace(own, rows=(*own.rows, *(row for each in found for row in each.rows)))
 
     def _pooled(
         self, versions: Sequence[Version], span: Span, leading: Metric

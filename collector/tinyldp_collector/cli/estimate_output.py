@@ -126,7 +126,7 @@ def _print_trend(estimate: Estimate, top: int) -> None:
 
 
 def _cells(row: Row, shares: bool, difference: bool, stderr: float) -> list[Text]:
-    texts = row.value, *figures(row, shares, difference, stderr)
+    texts = row.value or '""', *figures(row, shares, difference, stderr)
     return [output.styled(text, "dim" if row.noise else "") for text in texts]
 
 

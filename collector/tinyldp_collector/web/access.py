@@ -9,6 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
+from tinyldp.cpython.text_file import read_text
 from tinyldp.errors import InputError
 
 TOKEN_VARIABLE = "TINYLDP_HTTP_TOKEN"
@@ -75,4 +76,4 @@ def _is_loopback(host: str) -> bool:
 def _read_token(token_file: Path | None) -> str | None:
     if token_file is None:
         return os.environ.get(TOKEN_VARIABLE, "").strip() or None
-    return token_file.read_text("utf-8-sig", errors="replace").strip()
+    return read_text(token_file).strip()
