@@ -70,7 +70,7 @@ class Participant:
         self.model: Model | None = None
         """The last model received."""
         self.failure: Exception | None = None
-        """What `train` raised in the last round, for debugging. It depends on private data."""
+        """Why the last round's update was zero, for debugging. It depends on private data."""
 
     def step(self, timeout: float = 10) -> "int | None":
         """Fetch the model, `answer` it and flush. Call it from a timer."""
@@ -102,7 +102,10 @@ class Participant:
         # Weights can be crafted to make training fail on chosen data, and silence would tell.
         self.failure = None
         try:
-            return self._train(model.weights)
+            update = self._train(model.weights)
+            if self._metric.encode(update).missing:
+                raise InputError(f"`train` must return {self._metric.length} numbers in one array")
+            return update
         except Exception as error:
             self.failure = error
             return None

@@ -58,6 +58,12 @@ def test_a_model_that_breaks_training_still_gets_an_ordinary_report(tmp_path):
     assert isinstance(participant.failure, ZeroDivisionError)
 
 
+def test_an_update_of_the_wrong_shape_is_reported_as_zero_and_explained(tmp_path):
+    participant = Participant(device(tmp_path), "m", lambda weights: [weights])
+    assert participant.answer(message(1)) == 1
+    assert "must return 2 numbers" in str(participant.failure)
+
+
 def test_more_rounds_cannot_outspend_the_budget_or_strand_an_update(tmp_path):
     plan = vector_plan("per_period = 16.0\ndelta = 1e-6", length=2, rounds=3)
     transport = Mock(["publish", "retained"], **{"retained.return_value": message(2)})
