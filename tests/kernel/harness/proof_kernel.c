@@ -66,6 +66,16 @@ static void prove_stream(const tinyldp_metric *metric) {
     }
 }
 
+static void prove_model(const tinyldp_metric *metric) {
+    enum { WEIGHTS = 3 };
+    static uint8_t message[9 + 4 * WEIGHTS];
+    float weights[WEIGHTS];
+    uint32_t round_number;
+    ANYTHING_IN(message);
+    outcome = tinyldp_read_model(metric, message, Frama_C_size_t_interval(0, sizeof message),
+                                 weights, WEIGHTS, &round_number);
+}
+
 int main(void) {
     /*@ loop unroll METRIC_COUNT; */
     for (size_t i = 0; i < METRIC_COUNT; i++) {
@@ -76,6 +86,7 @@ int main(void) {
             prove_any_sizes(metric.mechanism);
         } else if (metric.mechanism == &tinyldp_gaussian_mechanism) {
             prove_stream(&metric);
+            prove_model(&metric);
         }
     }
     return 0;
