@@ -19,6 +19,7 @@ FLAG = {"kind": "flag"}
 LIST = {"kind": "category", "values": [f"v{index}" for index in range(50)]}
 READING = {"kind": "distribution", "range": [0, 1]}
 LAPLACE = {"kind": "number", "range": [0, 1], "mechanism": "laplace"}
+MEMOIZED = {"kind": "flag", "memoize": True}
 C_MISFIT = "in C, outputs do not fit"
 
 
@@ -58,6 +59,39 @@ FAULTS = {
         "an output is impossible",
         [in_c("laplace", "thresholds[BEYOND] = odds", "thresholds[BEYOND] = 0")],
         samples=0,
+    ),
+    "a C ledger that spares the lifetime account": Fault(
+        FLAG,
+        "tinyldp_pay_epsilon takes 0 from lifetime for 1 report, not 1,000,000",
+        [in_c("ledger", "state->lifetime_left -= epsilon_micros;", "")],
+        samples=0,
+    ),
+    "a C charge that never reaches flash": Fault(
+        FLAG,
+        "tinyldp_pay_epsilon takes 0 from per_period",
+        [in_c("ledger", "? tinyldp_journal_save(device, TINYLDP_SAVE_BALANCE)", "? TINYLDP_OK")],
+        samples=0,
+    ),
+    "a C payment that takes one bucket's ε for a memoized metric": Fault(
+        MEMOIZED,
+        "tinyldp_pay_epsilon takes 1,000,000 from per_period for 1 report, not 2,000,000",
+        [in_c("ledger", " || metric->buckets != 0", "")],
+        samples=0,
+    ),
+    "an ordinary metric that the Python ledger charges only once": Fault(
+        FLAG,
+        "the Python ledger takes 1,000,000 from per_period for 2 reports",
+        [in_python("mechanisms/__init__", "once: bool = False", "once: bool = True")],
+        samples=0,
+    ),
+    "permanent answers that are always true, in both kernels": Fault(
+        MEMOIZED,
+        C_MISFIT,
+        [
+            in_c("memoized", "tinyldp_select(heads, bucket,", "tinyldp_select(~0u, bucket,"),
+            in_python("mechanisms/memoized", "coin < self.thresholds[0]", "True"),
+        ],
+        samples=4000,
     ),
     "a Laplace tail that the sampler cuts off": Fault(
         LAPLACE, "in C, an attack on", [in_c("laplace", "bit <= BEYOND", "bit < BEYOND")]

@@ -46,6 +46,7 @@ def command(
     """Compute each metric's exact privacy loss, and fail if it exceeds the charge.
 
     The loss is worked out in rational arithmetic from the thresholds that the C kernel derives.
+    The charge is checked against what the C and Python ledgers take.
     """
     if not empirical and (samples, seed) != (None, None):
         raise InputError("--samples and --seed need --empirical")

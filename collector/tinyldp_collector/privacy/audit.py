@@ -8,6 +8,7 @@ from tinyldp.cpython import native, zcdp
 from tinyldp.metric import Metric
 from tinyldp_collector.privacy.certificates import certificate_for
 from tinyldp_collector.privacy.certificates.base import Certificate, Loss
+from tinyldp_collector.privacy.ledger_checks import check_ledgers
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Audit:
 
 
 def audit(metric: Metric) -> Audit:
-    """Compare the metric's worst-case loss with its charge, account by account."""
+    """Compare the metric's worst-case loss with its charge, and that with what ledgers take."""
     thresholds = native.prepared(metric).thresholds
     certificate = certificate_for(metric, thresholds)
     charged, loss = charge_of(metric), _loss(certificate)
@@ -29,6 +30,7 @@ def audit(metric: Metric) -> Audit:
     ported = metric.randomizer().thresholds
     if any(ours != theirs for ours, theirs in zip_longest(thresholds, ported, fillvalue=0)):
         failures.append("the C kernel and the Python port derive different thresholds")
+    failures += check_ledgers(metric, certificate.covers_every_report)
     return Audit(charged, loss, failures, certificate.caveats())
 
 

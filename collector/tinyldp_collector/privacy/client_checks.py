@@ -11,12 +11,12 @@ from tinyldp import frame, kernel, provision
 from tinyldp.client import Client
 from tinyldp.errors import DeliveryError
 from tinyldp.metric import Metric
-from tinyldp.plan import NO_LIMIT, Budget, Plan
+from tinyldp.plan import Plan
 from tinyldp_collector.privacy.certificates import certificate_for
 from tinyldp_collector.privacy.certificates.base import Probe
+from tinyldp_collector.privacy.ledger_checks import AMPLE
 
 _NOW = 1_800_000_000
-_AMPLE = NO_LIMIT // 2
 _FLUSH_SECONDS = 600
 
 Message = tuple[str, bytes]
@@ -46,8 +46,7 @@ def check_client(metric: Metric) -> list[str]:
     """What is wrong with the client's handling of this metric; nothing, if all is well."""
     certificate = certificate_for(metric)
     probes = [*certificate.worst_pair(), *certificate.probes()]
-    budget = Budget(_AMPLE, _AMPLE, _AMPLE, _AMPLE, _AMPLE)
-    plan = Plan(metric.fleet, metric.period, budget, [metric])
+    plan = Plan(metric.fleet, metric.period, AMPLE, [metric])
     seed, other_seed = os.urandom(kernel.SEED_BYTES), os.urandom(kernel.SEED_BYTES)
     with TemporaryDirectory() as directory:
         image = Path(directory, "image")

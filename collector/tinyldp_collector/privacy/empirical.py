@@ -71,9 +71,11 @@ def run_trial(metric: Metric, implementation: str, samples: int, seed: bytes) ->
 def fit_of(certificate: Certificate, sample: Sampler, count: int, seed: bytes) -> float:
     """One p-value for the fit of `count` outputs of each of the certificate's probes."""
     metric, seeds = certificate.metric, kernel.Generator(seed)
+    inputs = [encode(metric, probe, seeds.read(SECRET_BYTES)) for probe in certificate.probes()]
+    if certificate.covers_every_report:  # What a secret fixes shows its noise only across devices.
+        inputs += [encode(metric, probe) for probe in certificate.worst_pair()]
     p_values = []
-    for probe in certificate.probes():
-        encoded = encode(metric, probe, seeds.read(SECRET_BYTES))
+    for encoded in inputs:
         bins = certificate.bins(encoded, sample(metric, encoded, count, _next(seeds)).outputs)
         p_values.append(fit_p_value(certificate.distribution(encoded), bins))
     return min(1.0, min(p_values) * len(p_values))

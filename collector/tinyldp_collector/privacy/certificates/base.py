@@ -48,6 +48,9 @@ class Certificate(ABC):
     A certificate never calls the sampler that it describes, so that each can check the other.
     """
 
+    covers_every_report = False
+    """Whether `loss` is that of all of a device's reports together, which rest on its secret."""
+
     def __init__(self, metric: Metric, thresholds: Sequence[int]) -> None:
         self.metric = metric
         self.thresholds = list(thresholds)
@@ -66,7 +69,10 @@ class Certificate(ABC):
 
     @abstractmethod
     def distribution(self, encoded: Input) -> Floats:
-        """The probability of each bin of outputs, given an input (and the secret in it)."""
+        """The probability of each bin of outputs, given an input and the secret in it.
+
+        With no secret in it, each output is taken to come from another device.
+        """
 
     @abstractmethod
     def bins(self, encoded: Input, outputs: Outputs) -> Integers:

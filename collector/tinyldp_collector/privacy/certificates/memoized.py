@@ -32,6 +32,8 @@ class MemoizedCertificate(Certificate):
     The answers are taken to be truly random, as ChaCha20's output is to anyone without the key.
     """
 
+    covers_every_report = True
+
     def loss(self) -> Loss:
         """A bound that only an endless history through every bucket would reach."""
         heads, buckets = coin(self.thresholds[0]), self.metric.buckets
@@ -46,14 +48,23 @@ class MemoizedCertificate(Certificate):
         return (reading_probes if self.metric.levels else label_probes)(self.metric)
 
     def distribution(self, encoded: Input) -> Floats:
-        """Of the fresh noise, around what the secret fixes; last, of any other device's hash."""
+        """Of the fresh noise, around what the secret fixes; last, of any other device's hash.
+
+        Across devices it is of both coins, around the true bucket. That tests the permanent answers
+        without asking a sampler for them.
+        """
         heads, buckets = float(coin(self.thresholds[1])), self.metric.buckets
-        _, answer = Memoized(self.metric).permanent(encoded)
+        if encoded.secret:
+            _, answer = Memoized(self.metric).permanent(encoded)
+        else:
+            heads, answer = heads * float(coin(self.thresholds[0])), 0
         return np.append((1 - heads) / buckets + heads * (np.arange(buckets) == answer), 0.0)
 
     def bins(self, encoded: Input, outputs: Outputs) -> Integers:
-        own_hash, _ = Memoized(self.metric).permanent(encoded)
         hashes, answers = np.divmod(as_integers(outputs), self.metric.buckets)
+        if not encoded.secret:
+            return np.asarray((answers - self._buckets(encoded, hashes)) % self.metric.buckets)
+        own_hash, _ = Memoized(self.metric).permanent(encoded)
         return np.where(hashes == own_hash, answers, self.metric.buckets)
 
     def evidence(self, first: Input, second: Input, outputs: Outputs) -> Floats:
