@@ -15,6 +15,7 @@ from tinyldp.cpython import zcdp
 from tinyldp_collector.privacy import accounting
 
 PLANS = sorted((ROOT / "tests/plans").glob("*.toml"))
+FLAG = {"kind": "flag", "epsilon": 2}
 VECTOR = {"kind": "vector", "epsilon": 1.0, "delta": 1e-6, "length": 3, "clip": 1.0}
 
 
@@ -132,11 +133,42 @@ def test_both_accounts_together_stay_within_the_caps(plan):
     assert run("audit", path, "--format", "json").json()["budget"] == facts["budget"]
 
 
-def test_explain_warns_of_reports_that_the_budget_cannot_pay_for(plan):
-    assert (
-        "cannot pay" in run("explain", plan(kind="flag", epsilon=2, budget="per_period = 1")).stderr
+@pytest.mark.parametrize(
+    ("keys", "budget", "reason"),
+    [
+        (FLAG, "per_period = 1", "it costs ε = 2, and a period has 1"),
+        (FLAG | {"memoize": True}, "per_period = 3", "ε = 4 (2 buckets), and a period has 3"),
+        (FLAG, "per_period = 3\ndelta = 1e-6", "has 1.5 once gaussian_share is set aside"),
+        (VECTOR, "per_period = 8", "needs a delta"),
+        (VECTOR, "per_period = 1\ndelta = 1e-6", "raise the caps or gaussian_share"),
+        (VECTOR | {"length": 60_000}, "per_period = 8\ndelta = 1e-10", "a larger delta"),
+    ],
+)
+def test_explain_says_why_the_budget_can_never_pay_for_a_metric(plan, keys, budget, reason):
+    (warning,) = explained(plan(**keys, budget=budget))["warnings"]
+    assert warning.startswith("the budget cannot pay for one report of 'm'")
+    assert reason in warning
+
+
+def test_explain_warns_when_the_lifetime_budget_ends_before_the_horizon(plan):
+    path = plan(**FLAG, budget="per_period = 2\nlifetime = 21")
+    assert "lasts for 10 of the 11" in " ".join(
+        run("explain", path, "--periods", 11).stderr.split()
     )
-    assert "needs a delta" in run("explain", plan(**VECTOR)).stderr
+    assert explained(path, "--periods", 10)["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("metrics", "lifetime", "warning"),
+    [(4, 16, None), (5, 20, "a C device remembers only 4"), (4, 15, "all the memoized metrics")],
+)
+def test_explain_warns_of_more_memoized_metrics_than_a_ledger_holds(
+    plan, metrics, lifetime, warning
+):
+    path = plan(**FLAG, memoize=True, budget=f"per_period = 4\nlifetime = {lifetime}")
+    head, keys = path.read_text().split("[metrics.m]")
+    path.write_text(head + "".join(f"[metrics.m{n}]{keys}\n" for n in range(metrics)))
+    assert [warning in each for each in explained(path)["warnings"]] == [True] * bool(warning)
 
 
 def test_the_fleet_or_epsilon_for_a_wanted_error_gives_that_error(plan):
@@ -168,6 +200,7 @@ def test_plain_words_round_against_us_and_name_the_allowance(plan):
     [
         (["explain", "--devices", "0"], "--devices"),
         (["explain", "--delta", "0"], "delta"),
+        (["explain", "--delta", "5e-324"], "delta"),
         (["explain", "--delta", "nan"], "delta"),
         (["explain", "--error", "0.01"], "METRIC=E"),
         (["explain", "--error", "m=-1"], "above 0"),

@@ -4,6 +4,8 @@ import math
 
 from tinyldp.errors import InputError
 
+_LEAST_DELTA = 1e-100
+
 
 def check_epsilon(epsilon: float, name: str = "epsilon") -> None:
     """Refuse a loss that is negative, infinite or NaN."""
@@ -12,9 +14,9 @@ def check_epsilon(epsilon: float, name: str = "epsilon") -> None:
 
 
 def check_delta(delta: float) -> None:
-    """Refuse a δ that is not strictly between 0 and 1."""
-    if not 0 < delta < 1:
-        raise InputError(f"delta must lie between 0 and 1, such as 1e-6, not {delta}")
+    """Refuse a δ of 1 or more, or one too near 0 to compute with."""
+    if not _LEAST_DELTA <= delta < 1:
+        raise InputError(f"delta must lie between {_LEAST_DELTA} and 1, such as 1e-6, not {delta}")
 
 
 def check_probability(probability: float, name: str) -> None:

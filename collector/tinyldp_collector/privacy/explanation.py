@@ -13,7 +13,7 @@ from tinyldp_collector.estimators import estimator_for
 from tinyldp_collector.privacy import accounting
 from tinyldp_collector.privacy.audit import charge_of, epsilon_of
 from tinyldp_collector.privacy.certificates import certificate_for
-from tinyldp_collector.privacy.words import reports_per_period
+from tinyldp_collector.privacy.shortfalls import shortfalls
 
 Facts = dict[str, Any]
 
@@ -58,7 +58,7 @@ def explain(plan_path: Path, scenario: Scenario) -> Facts:
         "budget": asdict(accounting.caps_of(plan.budget)),
         "totals": _totals(plan, scenario, delta),
         "shuffling": _shuffling(plan, scenario.batch, delta),
-        "warnings": _warnings(plan),
+        "warnings": shortfalls(plan, scenario.periods),
     }
 
 
@@ -133,23 +133,3 @@ def _shuffling(plan: Plan, batch: int, delta: float) -> Facts | None:
         "delta": delta,
         "trust": SHUFFLING_TRUST,
     }
-
-
-def _warnings(plan: Plan) -> list[str]:
-    budget, metrics = plan.budget, plan.metrics.values()
-    unpaid = [metric for metric in metrics if not reports_per_period(metric, budget)]
-    warnings = [
-        f"the budget cannot pay for one report of {metric.name!r}"
-        + (": [budget] needs a delta" if metric.cost.rho and not budget.delta else "")
-        for metric in unpaid
-    ]
-    costs = [metric.cost for metric in metrics if metric not in unpaid and not metric.cost.once]
-    if (
-        sum(cost.epsilon_micros for cost in costs) > budget.per_period
-        or sum(cost.rho for cost in costs) > budget.rho_per_period
-    ):
-        warnings.append(
-            "one report of every metric costs more than a period's budget, "
-            "so some will get fewer reports, and larger errors, than shown"
-        )
-    return warnings

@@ -32,7 +32,8 @@ def device_total(plan: Plan, periods: int, delta: float, devices: int = 1) -> di
     rho_cap = devices * min(periods * budget.rho_per_period, budget.rho_lifetime) / zcdp.RHO_UNITS
     tail_cap = devices * budget.delta / zcdp.DELTA_UNITS if rho_cap else 0.0
     if tail_cap >= delta:
-        raise InputError(f"delta must exceed {tail_cap:g}, which the budget sets aside for tails")
+        whose = "the budget sets" if devices == 1 else f"the budgets of {devices:,} devices set"
+        raise InputError(f"delta must exceed {tail_cap:g}, which {whose} aside for tails")
     # The ledger stops a schedule at its caps, and a sum of charges is all that ρ needs.
     rho, left = min(rho, rho_cap), delta - min(tails, tail_cap)
     gaussian_cap = zcdp.epsilon_of(rho_cap, delta - tail_cap)

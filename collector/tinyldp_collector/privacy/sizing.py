@@ -9,8 +9,7 @@ from pathlib import Path
 
 from scipy.special import ndtri
 
-from tinyldp.cpython.plan_file import read_plan
-from tinyldp.cpython.plan_file import resolve_metric
+from tinyldp.cpython.plan_file import read_plan, resolve_metric
 from tinyldp.cpython.table import Table
 from tinyldp.cpython.text_file import read_text
 from tinyldp.cpython.zcdp import EPSILON_UNITS
