@@ -73,6 +73,7 @@ def test_each_kind_shows_what_is_its_own(lab):
     delay = html(lab, "panel/answer", metric="delay")
     assert "p50" in labels(delay)
     assert len(delay.select(".column .whisker")) == 20
+    assert "hollow bars are noise" in html(lab, "panel/card", metric="delay").text
     assert "cannot be debiased" in html(lab, "panel/answer", metric="pick").text
     assert "not debiased" in html(lab, "panel/card", metric="pick").text
     assert labels(html(lab, "panel/answer", metric="step")) == ["0", "1", "2"]
