@@ -18,6 +18,24 @@ static void set_caps(tinyldp_state *state, const tinyldp_plan *plan) {
     state->delta_left = plan->budget.delta;
 }
 
+/* A boot survives a source that repeats itself, since the stored seed moves on. A first seed does
+ * not: it would be the same in every unit, or in one unit after each recovery. So the source is
+ * read twice, the second time into the secret, which is about to be replaced. */
+static bool stir_first_seed(tinyldp_state *state, const tinyldp_platform *platform) {
+    for (unsigned i = 0; i < TINYLDP_SEED_BYTES; i++) {
+        state->secret[i] = state->seed[i];
+    }
+    if (platform->entropy == NULL || !tinyldp_stir(platform, state->seed) ||
+        !tinyldp_stir(platform, state->secret)) {
+        return false;
+    }
+    unsigned difference = 0;
+    for (unsigned i = 0; i < TINYLDP_SEED_BYTES; i++) {
+        difference |= (unsigned)(state->seed[i] ^ state->secret[i]);
+    }
+    return difference != 0;
+}
+
 /* The first reading of the clock starts the first period, and refills nothing. */
 static tinyldp_status start(tinyldp_device *device, const tinyldp_platform *platform) {
     tinyldp_state *state = &device->record.state;
@@ -25,7 +43,7 @@ static tinyldp_status start(tinyldp_device *device, const tinyldp_platform *plat
     tinyldp_wipe(&state->time, sizeof state->time);
     state->time.age = age;
     state->time.reading = TINYLDP_NO_READING;
-    if (platform->entropy == NULL || !tinyldp_stir(platform, state->seed)) {
+    if (!stir_first_seed(state, platform)) {
         return TINYLDP_NO_ENTROPY;
     }
     /* Through the generator, so that the secret says nothing of the seed, however they were made.

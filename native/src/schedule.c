@@ -4,40 +4,34 @@
 #include "clock.h"
 #include "mechanism.h"
 
+/* The last period, and the one before, whose report a long sleep may have put off. */
+enum { MOST_OWED = 2 };
+
 static size_t data_bytes(const tinyldp_sample *sample) {
     return (size_t)sample->channel->metric.input_bytes;
 }
 
-static void forget(tinyldp_sample *sample, unsigned age) {
+static unsigned slot_of(uint32_t period) {
+    return (unsigned)(period & (TINYLDP_SAMPLE_PERIODS - 1));
+}
+
+static void forget(tinyldp_sample *sample, unsigned slot) {
     const size_t bytes = data_bytes(sample);
-    tinyldp_wipe(&sample->picks[age], sizeof sample->picks[age]);
+    tinyldp_wipe(&sample->picks[slot], sizeof sample->picks[slot]);
     if (bytes != 0) {
-        tinyldp_wipe(sample->data + age * bytes, bytes);
+        tinyldp_wipe(sample->data + slot * bytes, bytes);
+    }
+}
+
+static void forget_all(tinyldp_sample *sample) {
+    for (unsigned slot = 0; slot < TINYLDP_SAMPLE_PERIODS; slot++) {
+        forget(sample, slot);
     }
 }
 
 static void clear(tinyldp_sample *sample) {
-    for (unsigned age = 0; age < TINYLDP_SAMPLE_PERIODS; age++) {
-        forget(sample, age);
-    }
+    forget_all(sample);
     sample->owed = 0;
-}
-
-/* Makes each pick one period older. */
-static void end_period(tinyldp_sample *sample) {
-    const size_t bytes = data_bytes(sample);
-    for (unsigned age = TINYLDP_SAMPLE_PERIODS - 1; age > 0; age--) {
-        sample->picks[age].seen = sample->picks[age - 1].seen;
-        sample->picks[age].value = sample->picks[age - 1].value;
-        sample->picks[age].group = sample->picks[age - 1].group;
-        for (size_t i = 0; i < bytes; i++) {
-            sample->data[age * bytes + i] = sample->data[(age - 1) * bytes + i];
-        }
-        forget(sample, age - 1);
-    }
-    if (sample->owed < TINYLDP_SAMPLE_PERIODS - 1) {
-        sample->owed++;
-    }
 }
 
 /* Follows the ledger's `high`, which a clock that wobbles or is corrected does not move. */
@@ -50,12 +44,12 @@ static tinyldp_status catch_up(tinyldp_schedule *schedule, tinyldp_device *devic
         return status;
     }
     const uint32_t period = device->record.state.time.high;
-    const uint32_t ended = tinyldp_min(period - schedule->period, TINYLDP_SAMPLE_PERIODS);
+    const uint32_t ended = tinyldp_min(period - schedule->period, MOST_OWED);
     const bool opted_out = tinyldp_is_opted_out(device);
     for (size_t i = 0; i < schedule->count; i++) {
         tinyldp_sample *sample = &schedule->samples[i];
-        for (uint32_t n = 0; n < ended; n++) {
-            end_period(sample);
+        if (ended != 0) {
+            sample->owed = (uint8_t)tinyldp_min(sample->owed + ended, MOST_OWED);
             sample->turn = (uint32_t)device->generator.draw(&device->generator);
         }
         if (opted_out) {
@@ -91,10 +85,31 @@ tinyldp_status tinyldp_schedule_start(tinyldp_schedule *schedule, tinyldp_device
     return status;
 }
 
+/* The period that a tick would find now. The ledger is left as it was, because a reading that it
+ * kept would put the time of an event into flash, and could move the reports that follow. */
+static uint32_t peek_period(tinyldp_device *device) {
+    enum { WORDS = offsetof(tinyldp_state, seed) / 4 }; /* the time, and all that it refills */
+    uint32_t before[WORDS];
+    for (unsigned i = 0; i < WORDS; i++) {
+        before[i] = device->record.words[i];
+    }
+    tinyldp_clock_advance(device);
+    const uint32_t period = device->record.state.time.high;
+    for (unsigned i = 0; i < WORDS; i++) {
+        device->record.words[i] = before[i];
+    }
+    return period;
+}
+
 /* The nth observation replaces the pick with probability 1 / n, so each has the same chance. */
-static void offer(tinyldp_sample *sample, const tinyldp_input *input,
+static void offer(tinyldp_sample *sample, uint32_t period, const tinyldp_input *input,
                   tinyldp_generator *generator) {
-    tinyldp_pick *pick = &sample->picks[0];
+    const unsigned slot = slot_of(period);
+    tinyldp_pick *pick = &sample->picks[slot];
+    if (pick->period != period) {
+        forget(sample, slot);
+        pick->period = period;
+    }
     const uint32_t present = ~tinyldp_mask(input->missing);
     pick->seen += 1 & present & tinyldp_below(pick->seen, UINT32_MAX);
     const uint32_t replaces = present & tinyldp_below(tinyldp_uniform(generator, pick->seen), 1);
@@ -102,23 +117,29 @@ static void offer(tinyldp_sample *sample, const tinyldp_input *input,
     pick->group = tinyldp_select(replaces, (uint32_t)input->group, pick->group);
     const uint8_t *data = input->data;
     for (size_t i = 0; i < input->data_bytes; i++) {
-        sample->data[i] = (uint8_t)tinyldp_select(replaces, data[i], sample->data[i]);
+        uint8_t *kept = &sample->data[slot * input->data_bytes + i];
+        *kept = (uint8_t)tinyldp_select(replaces, data[i], *kept);
     }
 }
 
+/* It changes picks alone: not the ledger, nor what is owed and when. */
 tinyldp_status tinyldp_observe(tinyldp_schedule *schedule, tinyldp_device *device,
                                const tinyldp_channel *channel, const tinyldp_input *input) {
-    if (channel == NULL || input == NULL || input->data_bytes != channel->metric.input_bytes ||
+    if (schedule == NULL || schedule->samples == NULL || device == NULL ||
+        device->platform == NULL || channel == NULL || input == NULL ||
+        input->data_bytes != channel->metric.input_bytes ||
         (input->data_bytes != 0 && input->data == NULL)) {
         return TINYLDP_BAD_ARGUMENT;
     }
-    const tinyldp_status status = catch_up(schedule, device);
-    if (status != TINYLDP_OK) {
-        return status;
+    if (tinyldp_is_opted_out(device)) {
+        for (size_t i = 0; i < schedule->count; i++) {
+            forget_all(&schedule->samples[i]);
+        }
+        return TINYLDP_OPTED_OUT;
     }
     for (size_t i = 0; i < schedule->count; i++) {
         if (schedule->samples[i].channel == channel) {
-            offer(&schedule->samples[i], input, &device->generator);
+            offer(&schedule->samples[i], peek_period(device), input, &device->generator);
             return TINYLDP_OK;
         }
     }
@@ -169,13 +190,16 @@ static tinyldp_status report_oldest(tinyldp_sample *sample, tinyldp_device *devi
                                     size_t capacity) {
     const tinyldp_state *state = &device->record.state;
     const uint32_t period_start = (state->time.period - sample->owed) * state->period_seconds;
-    const tinyldp_pick *pick = &sample->picks[sample->owed];
+    const uint32_t period = state->time.high - sample->owed;
+    const unsigned slot = slot_of(period);
+    const tinyldp_pick *pick = &sample->picks[slot];
+    const uint32_t seen = pick->seen & tinyldp_below(pick->period ^ period, 1);
     tinyldp_input input;
     input.value = as_signed(pick->value);
     input.group = as_signed(pick->group);
-    input.missing = (tinyldp_below(pick->seen, 1) & 1) != 0;
+    input.missing = (tinyldp_below(seen, 1) & 1) != 0;
     input.data_bytes = data_bytes(sample);
-    input.data = input.data_bytes == 0 ? NULL : sample->data + sample->owed * input.data_bytes;
+    input.data = input.data_bytes == 0 ? NULL : sample->data + slot * input.data_bytes;
     const tinyldp_status status =
         tinyldp_report_input(device, sample->channel, &input, frame, capacity);
     tinyldp_wipe(&input, sizeof input);
@@ -183,7 +207,8 @@ static tinyldp_status report_oldest(tinyldp_sample *sample, tinyldp_device *devi
         backdate(frame, sample->channel, period_start);
     }
     if (status == TINYLDP_OK || status == TINYLDP_BUDGET_EXHAUSTED) {
-        forget(sample, sample->owed--);
+        forget(sample, slot);
+        sample->owed--;
     }
     return status;
 }
@@ -194,7 +219,7 @@ tinyldp_status tinyldp_tick(tinyldp_schedule *schedule, tinyldp_device *device, 
     if (status != TINYLDP_OK) {
         return status;
     }
-    for (size_t i = 0; i < schedule->count * TINYLDP_SAMPLE_PERIODS; i++) {
+    for (size_t i = 0; i < schedule->count * MOST_OWED; i++) {
         tinyldp_sample *sample = first_in_line(schedule);
         if (sample == NULL || seconds_to(sample, &device->record.state) != 0) {
             break;

@@ -20,3 +20,27 @@ TEST(play_clock_scenario) {
         printf("%d %" PRIu32 "\n", status == TINYLDP_OK, period);
     }
 }
+
+/* A 32-bit float cannot tell these seconds apart. */
+TEST(periods_start_on_the_exact_second) {
+    static const uint32_t starts[] = {587021460, 1787021460}; /* a counter, and a date */
+    for (unsigned i = 0; i < 2; i++) {
+        new_board(512, 2, 4);
+        plan.period_seconds = 60;
+        plan.budget.per_period = TENTH;
+        now = starts[i];
+        OK(tinyldp_provision(&device, &platform, &plan));
+        OK(report_one(&metric_door));
+        for (; now < starts[i] + 60; now++) {
+            CHECK(remaining().per_period == 0);
+        }
+        now += 49;
+        tinyldp_channel channel = metric_door;
+        channel.period_seconds = 60;
+        uint32_t period;
+        OK(tinyldp_charge(&device, &channel, &period));
+        CHECK(i == 0 ? period == TINYLDP_NO_CLOCK : period * 60 == starts[i] + 60);
+        now = starts[i] + 120;
+        CHECK(remaining().per_period == TENTH);
+    }
+}

@@ -58,6 +58,27 @@ TEST(bad_entropy_is_an_error_and_never_a_fallback) {
     }
 }
 
+TEST(a_source_that_repeats_itself_cannot_make_a_state) {
+    new_board(512, 2, 4);
+    platform.entropy = stuck_entropy;
+    stuck_width = 32;
+    CHECK(tinyldp_provision(&device, &platform, &plan) == TINYLDP_NO_ENTROPY);
+    CHECK(tinyldp_recover(&device, &platform, &plan) == TINYLDP_NO_ENTROPY);
+    CHECK(ledger_chip.writes == 0);
+}
+
+TEST(boots_differ_even_if_the_source_repeats_itself) {
+    new_device(128 * TENTH);
+    platform.entropy = stuck_entropy;
+    stuck_width = 32;
+    uint64_t noise[2];
+    for (unsigned boot = 0; boot < 2; boot++) {
+        memcpy(image, ledger_chip.bytes, sizeof image);
+        noise[boot] = noise_of_a_clone();
+    }
+    CHECK(noise[0] != noise[1]);
+}
+
 TEST(a_chip_id_alone_cannot_make_a_state) {
     new_board(512, 2, 4);
     platform.entropy = NULL;

@@ -120,13 +120,28 @@ TEST(the_schedule_runs_on_uptime) {
     CHECK(now >= 5 + DAY && now < 5 + 2 * DAY);
 }
 
-TEST(observing_writes_nothing_to_flash) {
-    start(COST, 1);
-    const uint32_t writes = ledger_chip.writes;
-    for (; now < MIDNIGHT + DAY; now += HOUR) {
-        observe(1);
+TEST(observing_leaves_no_trace_in_the_ledger) {
+    static const uint32_t starts[] = {MIDNIGHT, 5};
+    for (unsigned i = 0; i < 2; i++) {
+        start(COST, 1);
+        const uint32_t writes = ledger_chip.writes;
+        const tinyldp_record before = device.record;
+        for (now = starts[i]; now < starts[i] + 3 * DAY; now += HOUR) {
+            observe(1);
+        }
+        CHECK(ledger_chip.writes == writes);
+        CHECK(memcmp(before.words, device.record.words, sizeof before.words) == 0);
     }
-    CHECK(ledger_chip.writes == writes);
+}
+
+TEST(an_event_under_a_wild_clock_moves_no_report) {
+    start(10 * COST, 1);
+    now += 1001 * DAY;
+    observe(1);
+    now = MIDNIGHT + HOUR;
+    observe(2);
+    CHECK(next_output() == 2 && frame_period(frame) == MIDNIGHT / DAY);
+    CHECK(next_output() == NONE && frame_period(frame) == MIDNIGHT / DAY + 1);
 }
 
 TEST(text_is_picked_and_then_erased) {

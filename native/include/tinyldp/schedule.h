@@ -6,11 +6,12 @@
 
 TINYLDP_BEGIN_DECLS
 
-/* This period, the last, and the one before that, whose report a long sleep may have put off. */
-#define TINYLDP_SAMPLE_PERIODS 3
+/* Room for this period and for two whose reports are still to come, as a power of two. */
+#define TINYLDP_SAMPLE_PERIODS 4
 
 /* A fair pick among one period's observations. */
 typedef struct tinyldp_pick {
+    uint32_t period;
     uint32_t seen;
     uint32_t value;
     uint32_t group;
@@ -37,7 +38,7 @@ TINYLDP_MUST_USE tinyldp_status tinyldp_schedule_start(tinyldp_schedule *schedul
                                                        tinyldp_device *device,
                                                        tinyldp_sample *samples, size_t count);
 
-/* Offers a value for this period's report. It sends and charges nothing. */
+/* Offers a value for this period's report. It sends, charges and writes nothing. */
 TINYLDP_MUST_USE tinyldp_status tinyldp_observe(tinyldp_schedule *schedule, tinyldp_device *device,
                                                 const tinyldp_channel *channel,
                                                 const tinyldp_input *input);

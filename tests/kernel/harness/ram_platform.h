@@ -36,9 +36,10 @@ static uint32_t read_clock(void *context) {
 }
 
 static bool insecure_entropy(void *context, uint8_t *bytes, size_t count) {
+    static uint8_t next;
     (void)context;
     for (size_t i = 0; i < count; i++) {
-        bytes[i] = (uint8_t)i;
+        bytes[i] = next++;
     }
     return true;
 }
