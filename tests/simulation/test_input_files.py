@@ -157,6 +157,8 @@ def test_the_decimal_option_settles_a_doubt(read):
         ("id,heat\n1,21,5\n2,3,25\n", {}, "line 2: .* 3 cells where 2"),
         ("room,heat,n\nhall,2,1\nyard,3\nloft,3,3\n", {}, "line 3: .* 2 cells where 3"),
         ("heat,damp,\n1,20,45\n2,21,46\n", {}, "line 1: the last column has no heading"),
+        ("damp,heat,wind\n1,45,20,\n2,46,21,\n", {}, "line 1: .* start with row numbers"),
+        ('"damp","heat","wind"\n"4",45,20,\n"9",46,21,\n', {}, "line 1: .* with row numbers"),
         ("room;heat\nhall;1,250\n", {}, "line 2: .*--decimal"),
         ("room;heat\nhall;1,5\nyard;2.5\n", {}, "line 3: '2.5' is not a number with ','"),
         ('heat,room\n1,hall\n2,"yard\n3,loft\n', {}, "line 3: a quotation mark is not closed"),
