@@ -23,6 +23,7 @@ def test_help_has_the_options_that_the_manual_names(name):
     assert outcome.status == 0
     offered = re.findall(r"--[\w-]+", COLOURS.sub("", outcome.stdout))
     assert set(re.findall(r"--[\w-]+", SYNOPSES[name])) <= set(offered)
+    assert "<bool>" not in outcome.stdout
 
 
 @pytest.mark.parametrize("name", ["explain", "audit", "check", "generate", "provision", "collect"])

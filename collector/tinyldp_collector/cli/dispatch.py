@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -53,6 +53,7 @@ def dispatch(arguments: Sequence[str]) -> int:
     else:
         program, app = "tinyldp", _overview()
     command = typer.main.get_command(app)
+    _show_flags_bare(command)
     if program != "tinyldp":
         valued = [p for p in command.params if not getattr(p, "is_flag", True)]
         words = _arguments_last(words, {name for option in valued for name in option.opts})
@@ -73,6 +74,14 @@ def _new_app() -> typer.Typer:
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+
+def _show_flags_bare(command: Any) -> None:
+    """Typer's help puts `<bool>` after a flag, as if it took a value."""
+    with command.make_context("", [], resilient_parsing=True) as context:
+        for parameter in command.get_params(context):
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
 
 
 def _command(name: str) -> typer.Typer:
