@@ -25,19 +25,20 @@ bool tinyldp_prepare_projective(tinyldp_randomizer *randomizer) {
 static uint32_t orthogonal_vector(const tinyldp_randomizer *randomizer, uint32_t index,
                                   uint32_t rest) {
     const uint32_t prime = randomizer->metric->prime, reciprocal = randomizer->reciprocal;
-    uint32_t lower_digits = 0, power = 1, dot = 0;
+    uint32_t lower_digits = 0, power = 1;
+    /* Minus the dot product, counted down from a multiple of the prime that none reaches. */
+    uint32_t negated = prime << 16;
     for (unsigned i = 1; i < randomizer->metric->digits; i++) {
         const uint32_t before_the_one = tinyldp_below(0, index);
         uint32_t higher = rest;
         const uint32_t digit = tinyldp_divide(&higher, prime, reciprocal) & before_the_one;
         index -= 1 & before_the_one;
-        dot += digit * tinyldp_divide(&index, prime, reciprocal);
+        negated -= digit * tinyldp_divide(&index, prime, reciprocal);
         lower_digits += digit * power;
         power *= tinyldp_select(before_the_one, prime, 1);
         rest = tinyldp_select(before_the_one, higher, rest);
     }
-    dot *= prime - 1; /* minus one, modulo the prime */
-    return lower_digits + power * (tinyldp_divide(&dot, prime, reciprocal) + prime * rest);
+    return lower_digits + power * (tinyldp_divide(&negated, prime, reciprocal) + prime * rest);
 }
 
 /* As in tinyldp_draw_window: every output has probability tails / outputs, those orthogonal to the

@@ -31,6 +31,18 @@ def test_c_and_python_agree_on_any_input(metric, value, group, missing, random):
     assert len(frame) == frame_bytes(metric)
 
 
+@pytest.mark.parametrize(("prime", "digits"), [(2, 31), (251, 4), (1621, 3), (65521, 2)])
+def test_c_and_python_agree_on_the_largest_geometries(prime, digits):
+    """A million labels at ε = 8 select (1621, 3), whose dot products come near 32 bits."""
+    sizes = {"mechanism": "projective", "prime": prime, "digits": digits, "output_bytes": 4}
+    labels = min(1_000_000, (prime**digits - 1) // (prime - 1))
+    metric = Metric(metric_from(kind="flag", epsilon=16).definition | sizes | {"labels": labels}, 0)
+    encoded = Input((labels - 1) // prime * prime)
+    for seed in (bytes([number]) * 32 for number in range(100)):
+        frame = native.prepared(metric).frame(encoded, 7, native.Generator(seed))
+        assert frame == python_frame(metric, encoded, seed)
+
+
 @given(st.integers(10_000, 16_000_000))
 def test_thresholds_aim_just_below_epsilon(micros):
     assert 0.95 < micros + math.log(decay(micros) / ONE) * 1e6 < 1.05
