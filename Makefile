@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/sbin
+# Tests already run side by side, and more threads in each only slow them.
+test test-slow: export OPENBLAS_NUM_THREADS = 1
 
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard native/*.py native/src/* native/include/*/*.h)
 
