@@ -14,6 +14,7 @@ from support.collecting import (
     wait_until,
 )
 from support.nats import nats_cluster
+from tinyldp.errors import InputError
 from tinyldp_collector.collector import Collector
 from tinyldp_collector.ingest import Ingest
 from tinyldp_collector.partitions import ALL_PARTITIONS
@@ -35,6 +36,31 @@ def test_a_partition_has_one_owner_until_its_connection_ends(store, store_url):
         assert claim(store) == set()
         assert claim(store, fleet="other") == ALL_PARTITIONS
     wait_until(lambda: claim(store) == ALL_PARTITIONS)
+
+
+def test_two_collectors_split_the_partitions_of_one_store(broker, store_url, tmp_path):
+    frames = noised(400)
+    with (
+        Collector(PLAN, broker.url, store_url, partitions=LOW),
+        Collector(PLAN, broker.url, store_url, partitions=HIGH) as second,
+    ):
+        assert second.owned == HIGH
+        firehose.publish(broker.port, on_topics(frames + frames[:100]))
+        wait_until(lambda: status_of(store_url).duplicate >= 100)
+        wait_for_accepted(store_url, 400)
+    assert counts_of(store_url) == calm_counts(frames, tmp_path)
+
+
+def test_sqlite_cannot_promise_cover_for_others(broker, db):
+    with pytest.raises(InputError, match="needs a PostgreSQL store"):
+        Collector(PLAN, broker.url, db, partitions=LOW, standby=True)
+
+
+def test_the_owner_of_a_deleted_file_stops(sqlite_store, db):
+    assert claim(sqlite_store) == ALL_PARTITIONS
+    db.unlink()
+    with pytest.raises(InputError, match="deleted or replaced"):
+        claim(sqlite_store)
 
 
 def test_a_standby_covers_for_an_absent_collector_and_hands_back(postgres):

@@ -198,6 +198,7 @@ def test_status_in_each_format(db):
         ("merge --store absent/new.db store.db", 2, "no directory"),
         ("backup --store store.db notes.txt", 2, "never overwrites"),
         ("backup --store store.db absent/new.db", 2, "no directory"),
+        ("backup --store store.db crashed.db", 2, "earlier store"),
         ("prune --store store.db --before 2999-01-01", 2, "in the future"),
     ],
 )
@@ -206,6 +207,7 @@ def test_bad_input_gets_one_message_and_changes_no_file(db, monkeypatch, argumen
     count_into(db, noised(10))
     db.with_name("notes.txt").write_text("some notes\n" * 100)
     db.with_name("empty.db").touch()
+    db.with_name("crashed.db-wal").touch()
     db.with_name("cut.db").write_bytes(db.read_bytes()[:10_000])
     with closing(sqlite3.connect("foreign.db")) as foreign:
         foreign.execute("CREATE TABLE customers (name)")

@@ -24,6 +24,8 @@ def backup(store: Store, destination: Location) -> None:
     path = Path(destination).expanduser()
     if path.exists():
         raise InputError(f"{path} exists; a backup never overwrites")
+    if (log := Path(f"{path}-wal")).exists():
+        raise InputError(f"{log} is part of an earlier store, and would damage the copy; move it")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no directory {path.parent}")
     # Under another name until it is whole, so that a full disk leaves nothing that looks usable.

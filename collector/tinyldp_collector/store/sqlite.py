@@ -1,9 +1,10 @@
 """A store in one SQLite file."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tinyldp.errors import InputError
@@ -20,10 +21,11 @@ class Sqlite(Database):
         super().__init__()
         self.name = path
         self._path = _checked(Path(path).expanduser(), create)
-        self._owned: dict[str, sqlite3.Connection] = {}
+        self._owned: dict[str, dict[int, sqlite3.Connection]] = {}
         with self._errors():
             self._connection = _connect(self._path, _BUSY_SECONDS)
         try:
+            self._file = self._path.stat()
             self.run("PRAGMA synchronous = FULL")
             self.run(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
             if create and not self.tables():
@@ -39,30 +41,30 @@ class Sqlite(Database):
         """SQLite runs one writing transaction at a time anyway."""
 
     def claim(self, fleet: str, partitions: frozenset[int], standby: bool) -> frozenset[int]:
-        """A fleet has one collector: whichever holds the lock on an empty file beside the store.
-
-        SQLite's own lock works between threads and on every system, and dies with its process.
-        """
-        if fleet not in self._owned:
+        """A partition's owner holds the lock on an empty file in a directory beside the store."""
+        self._check_still_there()
+        owned = self._owned.setdefault(fleet, {})
+        for partition in sorted(partitions - owned.keys()):
             with self._errors():
-                lock = _connect(self._path.with_name(f"{self._path.name}-{fleet}.lock"), 0)
-                try:
-                    lock.execute("PRAGMA journal_mode = OFF")
-                    lock.execute("BEGIN IMMEDIATE")
-                except sqlite3.Error as error:
-                    lock.close()
-                    if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                        return frozenset()
-                    raise
-            self._owned[fleet] = lock
-        return partitions
+                if lock := _try_lock(Path(f"{self._path}-locks", f"{fleet}-{partition}")):
+                    owned[partition] = lock
+        return frozenset(owned)
 
     def settle(self) -> None:
         self.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        for connection in (self._connection, *self._owned.values()):
-            connection.close()
+        self._connection.close()
+        for locks in self._owned.values():
+            for lock in locks.values():
+                lock.close()
+
+    def _check_still_there(self) -> None:
+        """SQLite would go on committing to a file that nobody can open again."""
+        with suppress(OSError):
+            if os.path.samestat(self._file, self._path.stat()):
+                return
+        raise InputError(f"the store {self.name} was moved, deleted or replaced while in use")
 
     def _use_write_ahead_log(self) -> None:
         # Two processes may create a store at once, and this pragma does not wait its turn.
@@ -93,7 +95,7 @@ class Sqlite(Database):
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
                 raise InputError(f"{self.name} is not a tinyldp store") from None
             raise StoreError(f"the store {self.name} failed: {error}") from None
@@ -101,6 +103,21 @@ class Sqlite(Database):
 
 def _connect(path: Path, timeout: float) -> sqlite3.Connection:
     return sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
+
+
+def _try_lock(path: Path) -> sqlite3.Connection | None:
+    """SQLite's own lock works between threads and on every system, and dies with its process."""
+    path.parent.mkdir(exist_ok=True)
+    lock = _connect(path, 0)
+    try:
+        lock.execute("PRAGMA journal_mode = OFF")
+        lock.execute("BEGIN IMMEDIATE")
+    except sqlite3.Error as error:
+        lock.close()
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            return None
+        raise
+    return lock
 
 
 def _checked(path: Path, create: bool) -> Path:
