@@ -11,11 +11,14 @@ from typing import Self
 from tinyldp.broker_url import Broker, as_broker
 from tinyldp.errors import DeliveryError, InputError
 from tinyldp.plan import Plan
+from tinyldp_collector.clock_watch import ClockWatch
 from tinyldp_collector.inbox import Inbox
 from tinyldp_collector.ingest import Ingest
 from tinyldp_collector.partitions import ALL_PARTITIONS, format_partitions
 from tinyldp_collector.quiet_log import QuietLog
 from tinyldp_collector.store import Location, Store, StoreError, connect, sessions
+from tinyldp_collector.store.database import is_postgres
+from tinyldp_collector.store.journal import newest_period
 from tinyldp_collector.subscription import MQTT_5, MQTT_311
 
 _PROTOCOLS = {None: None, "5": MQTT_5, "3.1.1": MQTT_311}
@@ -56,6 +59,10 @@ class Collector:
         self._standby = standby
         if not self._wanted or not self._wanted <= ALL_PARTITIONS:
             raise InputError("a collector needs one or more of the partitions 0 to 15")
+        if standby and not is_postgres(store):
+            raise InputError(
+                "--standby needs a PostgreSQL store; on SQLite, start a spare with the same options"
+            )
         if mqtt_version not in _PROTOCOLS:
             raise InputError(f"the MQTT version must be 5 or 3.1.1, not {mqtt_version!r}")
         self._protocol = _PROTOCOLS[mqtt_version]
@@ -67,6 +74,7 @@ class Collector:
         self.healthy = False
         """Whether the store works, and every partition that it owns is being received."""
         self._log = QuietLog(_logger)
+        self._clock = ClockWatch(plan.max_delay)
         self._stopping = False  # Not an Event: a signal handler must take no lock.
         self._ended: Future[None] | None = None
         self._pause = _FIRST_PAUSE
@@ -128,6 +136,7 @@ class Collector:
 
     def _serve(self, store: Store) -> None:
         """Collect for as long as the same partitions are owned."""
+        self._check_clock(store)
         owned = self.owned = self._claim(store)
         if others := self._wanted - owned:
             message = f"another collector owns partitions {format_partitions(others)}; standing by"
@@ -151,7 +160,7 @@ class Collector:
             self._receive(store, ingest, inbox)
 
     def _ingest(self, store: Store, partitions: frozenset[int]) -> Ingest:
-        return Ingest(store, self._plan, partitions)
+        return Ingest(store, self._plan, partitions, self._clock.now)
 
     def _receive(self, store: Store, ingest: Ingest, inbox: Inbox) -> None:
         next_claim = time.monotonic() + _CLAIM_SECONDS
@@ -164,10 +173,15 @@ class Collector:
                     return
                 next_claim = time.monotonic() + _CLAIM_SECONDS
             if time.monotonic() >= next_tidy:
+                self._check_clock(store)
                 ingest.tidy()
                 self._pause = _FIRST_PAUSE
                 next_tidy = time.monotonic() + _TIDY_SECONDS
         ingest.tidy()
+
+    def _check_clock(self, store: Store) -> None:
+        self._clock.newest_period = newest_period(store.database, self._plan.fleet)
+        self._clock.now()
 
     def _claim(self, store: Store) -> frozenset[int]:
         return store.database.claim(self._plan.fleet, self._wanted, self._standby)

@@ -96,6 +96,18 @@ def test_waiting_reports_are_judged_as_of_their_arrival(sqlite_store):
     assert counted == {today - 7: 1, today: 3}
 
 
+def test_reports_wait_out_their_periods_ids_in_a_busy_fleet(store):
+    today = first = 20_000
+    ingest = Ingest(store, PLAN, clock=lambda: today * DAY)
+    early = addressed([frame(1, report(NEW_MODE), period=first), frame(2, report(NEW_MODE))])
+    ingest.add([*early, (3, frame(3, period=first))])
+    today += 20
+    ingest.add([(4, frame(4, period=today))])
+    ingest.tidy()
+    Ingest(store, NEWER, clock=lambda: today * DAY).add(early)
+    assert reports_of(store, NEW_MODE) == 2
+
+
 @pytest.mark.parametrize("limit", ["MAX_REPORTS", "MAX_BYTES"])
 def test_a_full_quarantine_keeps_its_promises_and_makes_no_more(sqlite_store, monkeypatch, limit):
     monkeypatch.setattr(quarantine, limit, 3)

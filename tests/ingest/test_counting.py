@@ -23,7 +23,9 @@ from tinyldp_collector.ingest.rules import GRACE
 from tinyldp_collector.ingest.seen import SeenIds
 from tinyldp_collector.partitions import ALL_PARTITIONS
 from tinyldp_collector.store import StoreError
-from tinyldp_collector.store.journal import IdBlock
+from tinyldp_collector.store.journal import Changes, IdBlock, Journal
+from tinyldp_collector.store.prune import prune
+from tinyldp_collector.tally import Tally
 
 TODAY = 20_000
 
@@ -109,13 +111,35 @@ def test_an_id_outlives_the_devices_retries_and_then_expires(store, period):
     ingest.add(addressed([frame(1, period=period)]))
     start = clock.now if period == NO_CLOCK else (TODAY + 1) * DAY
     clock.now = start + PLAN.max_delay + GRACE
+    ingest.add(addressed([frame(2, period=clock.now // DAY)]))
     ingest.tidy()
     for collector in (ingest, Ingest(store, PLAN, clock=clock)):
         collector.add(addressed([frame(1, period=period)]))
-    assert (store.status().accepted, store.status().duplicate) == (1, 2)
+    assert (store.status().accepted, store.status().duplicate) == (2, 2)
     clock.now += 2 * DAY
+    ingest.add(addressed([frame(3, period=clock.now // DAY)]))
     ingest.tidy()
-    assert store.database.run("SELECT count(*) FROM frame_ids") == [(0,)]
+    assert store.database.run("SELECT 1 FROM frame_ids WHERE period = ?", period) == []
+
+
+def test_pruning_does_not_make_a_clockless_retry_count_again(store):
+    clock, retried = Clock(), addressed([frame(1)])
+    ingest = Ingest(store, PLAN, clock=clock)
+    ingest.add(retried)
+    clock.now += 5 * DAY
+    prune(store, clock.now - DAY)
+    ingest.tidy()
+    for collector in (ingest, Ingest(store, PLAN, clock=clock)):
+        collector.add(retried)
+    assert (store.status().duplicate, reports_by_day(store)) == (2, {})
+
+
+def test_a_straggler_that_races_a_prune_leaves_no_part_of_its_period(store):
+    ingest = Ingest(store, PLAN, clock=Clock())
+    prune(store, TODAY * DAY)
+    ingest.add(addressed([frame(1, period=TODAY - 1), frame(2, period=TODAY)]))
+    ingest.tidy()
+    assert reports_by_day(store) == {TODAY: 1}
 
 
 def test_neither_a_longer_delay_nor_an_earlier_clock_readmits_a_forgotten_frame(store):
@@ -123,11 +147,12 @@ def test_neither_a_longer_delay_nor_an_earlier_clock_readmits_a_forgotten_frame(
     ingest = Ingest(store, PLAN, clock=clock)
     ingest.add(old)
     clock.now += 9 * DAY
+    ingest.add(addressed([frame(2, period=TODAY + 9)]))
     ingest.tidy()
     Ingest(store, plan_with(max_delay="30d"), clock=clock).add(old)
     clock.now -= 9 * DAY
     ingest.add(old)
-    assert (store.status().accepted, store.status().reasons) == (1, {"late": 2})
+    assert (store.status().accepted, store.status().reasons) == (2, {"late": 2})
 
 
 def test_a_shorter_delay_in_a_new_plan_does_not_shut_out_old_firmware(sqlite_store):
@@ -155,6 +180,24 @@ def test_tidying_joins_rows_and_changes_no_count(store, store_url, tmp_path):
         assert store.database.run(f"SELECT count(*) FROM {table}") == [(1,)]
     Ingest(store, PLAN).add(addressed(frames))
     assert counts_of(store_url) == calm_counts(frames, tmp_path)
+
+
+def test_a_trickle_does_not_rewrite_a_large_tally_at_every_tidying(store):
+    journal, expected = Journal(store.database, PLAN.fleet, ALL_PARTITIONS), Tally.empty()
+
+    def sizes_after(cells):
+        nonlocal expected
+        expected += (tally := Tally.of_cells(cells))
+        with store.database.transaction():
+            journal.append(Changes(tallies=[(MODE.fingerprint, 0, tally)]), 0)
+            journal.compact()
+        assert store.tallies(MODE) == {0: expected}
+        return sorted(size for (size,) in store.database.run("SELECT reports FROM tallies"))
+
+    assert sizes_after(np.arange(50_000)) == [50_000]
+    assert sizes_after(np.arange(10)) == [10, 50_000]
+    assert sizes_after(np.arange(10)) == [20, 50_000]
+    assert sizes_after(np.arange(20_000)) == [70_020]
 
 
 def test_a_commit_whose_answer_was_lost_is_not_repeated(sqlite_store, monkeypatch):

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from tinyldp_collector.ingest.seen import SeenIds
 from tinyldp_collector.partitions import ALL_PARTITIONS
 from tinyldp_collector.quiet_log import QuietLog
 from tinyldp_collector.store import Store, StoreError, status
-from tinyldp_collector.store.journal import Changes, Journal
+from tinyldp_collector.store.journal import UNDATED, Changes, Journal
+from tinyldp_collector.store.prune import delete_counts
 
 __all__ = ["Ingest"]
 
@@ -31,7 +33,6 @@ class Ingest:
     """
 
     _max_delay: int
-    _closed: int
 
     def __init__(
         self,
@@ -46,6 +47,8 @@ class Ingest:
         self._log = QuietLog(_logger)
         self._unlogged: Counter[str] = Counter()
         self._in_doubt = False
+        self._closed = self._pruned = 0
+        self._agreed_time = 0  # When a frame with a device's own date was last counted.
         self._journal = Journal(store.database, plan.fleet, partitions)
         store.register(plan)
         with store.database.transaction(writing=False):
@@ -64,6 +67,8 @@ class Ingest:
             self._record(batch, judgement, window)
         for block in judgement.changes.ids:
             self._seen.add(block)
+            if block.period not in UNDATED:
+                self._agreed_time = window.now
         self._room.fill(judgement.changes.held)
         self._in_doubt = False
         self._explain_refusals(judgement.changes)
@@ -77,15 +82,24 @@ class Ingest:
 
     def tidy(self) -> None:
         """Learn of new plans, expire what is old and compact the rest. Call every few seconds."""
-        window = self._window()
-        with self._store.database.transaction():
-            self._store.database.exclude_writers()
-            self._journal.expire_quarantine(window.now - quarantine.MAX_SECONDS)
+        database, pruned = self._store.database, self._pruned
+        with database.transaction():
+            database.exclude_writers()
+            self._journal.expire_quarantine(self._window().now - quarantine.MAX_SECONDS)
             self._catch_up()
-            ended_before = self._window().oldest_end
-            self._journal.forget_ids(ended_before)
+            if self._pruned != pruned:  # Frames were counted before we heard of it.
+                for metric in self._metrics.values():
+                    delete_counts(database, metric, self._pruned)
+            window = self._window()
+            dated_before = replace(window, now=self._trusted_time(window.now)).oldest_end
+            undated_before = replace(window, closed=0).oldest_end
+            self._journal.forget_ids(dated_before, undated_before)
             self._journal.compact()
-        self._closed = max(self._closed, self._seen.forget(ended_before))
+        self._closed = max(self._closed, self._seen.forget(dated_before, undated_before))
+
+    def _trusted_time(self, now: int) -> int:
+        """Forgetting ids closes their periods for good, so our clock alone must not decide it."""
+        return min(now, self._agreed_time)
 
     def _record(self, batch: wire.Batch, judgement: Judgement, window: Window) -> None:
         """Write a batch's effects. A relay keeps the frames instead of their counts."""
@@ -93,9 +107,11 @@ class Ingest:
 
     def _catch_up(self) -> None:
         """Read what other writers may have changed, and count reports whose plan is now known."""
-        self._max_delay, self._closed = self._journal.limits()
+        self._max_delay, forgotten, self._pruned = self._journal.limits()
+        self._closed = max(self._closed, forgotten, self._pruned)
         self._metrics = {each.fingerprint: each for each in self._store.metrics(self._fleet)}
-        window = self._window()
+        # Held frames have ids of their own, so it is no matter that their period's are gone.
+        window = replace(self._window(), closed=self._pruned)
         for fingerprint, metric in self._metrics.items():
             if held := self._journal.take_from_quarantine(fingerprint):
                 self._journal.append(quarantine.release(metric, held, window), window.now)

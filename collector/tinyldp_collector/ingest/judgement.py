@@ -11,9 +11,9 @@ from tinyldp_collector.estimators import estimator_for
 from tinyldp_collector.ingest import verdicts
 from tinyldp_collector.ingest.quarantine import Room, end_for_held_ids
 from tinyldp_collector.ingest.rules import Window, grouped, validity
-from tinyldp_collector.ingest.seen import HELD, SeenIds
+from tinyldp_collector.ingest.seen import SeenIds
 from tinyldp_collector.ingest.verdicts import COUNTED, DUPLICATE, UNKNOWN_METRIC
-from tinyldp_collector.store.journal import Changes, Held, IdBlock
+from tinyldp_collector.store.journal import HELD, Changes, Held, IdBlock
 from tinyldp_collector.wire import Batch, Indices, pick
 
 

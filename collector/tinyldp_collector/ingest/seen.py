@@ -6,12 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyldp.frame import PARTITIONS
-from tinyldp_collector.store.journal import IdBlock
+from tinyldp_collector.store.journal import HELD, UNDATED, IdBlock
 
 Ids = NDArray[np.uint64]
-
-HELD = -1
-"""Stands for the period number of quarantined frames, whose own cannot be interpreted yet."""
 
 # Each run is this many times longer than the next: fewer runs to search, but more merging.
 _GROWTH = 8
@@ -51,15 +48,17 @@ class SeenIds:
         found = [ids[run.take(run.searchsorted(ids), mode="clip") == ids] for run in runs]
         return np.concatenate([ids[:0], *found])
 
-    def forget(self, ended_before: int) -> int:
-        """Drop old ids. Returns the latest end among them, or 0."""
-        all_ends = (ends for by_end in self._runs.values() for ends in by_end)
-        latest = max((ends for ends in all_ends if ends < ended_before), default=0)
-        kept = (
-            (period, {ends: runs for ends, runs in by_end.items() if ends >= ended_before})
-            for period, by_end in self._runs.items()
-        )
-        self._runs = {period: by_end for period, by_end in kept if by_end}
+    def forget(self, dated_before: int, undated_before: int) -> int:
+        """Drop old ids. Returns the latest end among the dated ones, or 0."""
+        latest = 0
+        for period, by_end in list(self._runs.items()):
+            before = undated_before if period in UNDATED else dated_before
+            for ends in [ends for ends in by_end if ends < before]:
+                del by_end[ends]
+                if period not in UNDATED:
+                    latest = max(latest, ends)
+            if not by_end:
+                del self._runs[period]
         return latest
 
     def _runs_of(self, period: int) -> list[Ids]:

@@ -9,14 +9,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tinyldp.frame import NO_CLOCK
 from tinyldp_collector.store import blobs
 from tinyldp_collector.store.database import Database, Row
 from tinyldp_collector.tally import Tally
+
+HELD = -1
+"""Stands for the period number of quarantined frames, whose own cannot be interpreted yet."""
+
+UNDATED = (HELD, NO_CLOCK)
+"""Such ids age from their arrival, and their going closes no period."""
 
 _ID = np.dtype("<u8")
 # Spelt out, since a database uses the partial index only for these very words.
 _SMALL_BLOCK = "size < 4096"
 _IDS_PER_BLOCK = 1 << 16
+_SMALL_TALLY_BYTES = 1 << 15
+_TALLY_GROWTH = 4
 
 
 class IdBlock(NamedTuple):
@@ -25,6 +34,14 @@ class IdBlock(NamedTuple):
     period: int
     ends: int
     ids: NDArray[np.uint64]
+
+
+class Limits(NamedTuple):
+    """A fleet's longest `max_delay`, and the times up to which ids and counts are gone."""
+
+    max_delay: int
+    forgotten: int
+    pruned: int
 
 
 class Held(NamedTuple):
@@ -88,12 +105,9 @@ class Journal:
         )
         return (IdBlock(period, ends, np.frombuffer(ids, _ID)) for period, ends, ids in rows)
 
-    def limits(self) -> tuple[int, int]:
-        """The longest `max_delay`, and the time by which a period must not have ended."""
-        ((max_delay, *floors),) = self._run(
-            "SELECT max_delay, forgotten, pruned FROM fleets WHERE fleet = ?"
-        )
-        return max_delay, max(floors)
+    def limits(self) -> Limits:
+        (row,) = self._run("SELECT max_delay, forgotten, pruned FROM fleets WHERE fleet = ?")
+        return Limits(*row)
 
     def quarantine_size(self) -> tuple[int, int]:
         """In reports, and in bytes of output."""
@@ -113,11 +127,11 @@ class Journal:
     def expire_quarantine(self, arrived_before: int) -> None:
         self._run("DELETE FROM quarantine WHERE fleet = ? AND arrived < ?", arrived_before)
 
-    def forget_ids(self, ended_before: int) -> None:
+    def forget_ids(self, dated_before: int, undated_before: int) -> None:
         """Record how far ids are gone, so that no longer delay or earlier clock readmits them."""
-        gone = self._run(
-            "DELETE FROM frame_ids WHERE fleet = ? AND ends < ? RETURNING ends", ended_before
-        )
+        delete = "DELETE FROM frame_ids WHERE fleet = ? AND ends < ? AND period"
+        self._run(f"{delete} IN {UNDATED}", undated_before)
+        gone = self._run(f"{delete} NOT IN {UNDATED} RETURNING ends", dated_before)
         if gone:
             (latest,) = max(gone)
             self._database.run(
@@ -139,10 +153,18 @@ class Journal:
             self._join_ids(*key)
 
     def _join_tallies(self, key: Row) -> None:
+        """A large row is rewritten only once the others are a fair part of it."""
+        ours = (
+            "FROM tallies WHERE fleet = ? AND fingerprint = ? AND period_start = ? AND writer = ?"
+        )
+        total = largest = 0
+        for loose, size in self._run(
+            f"SELECT loose, length(cells) {ours} ORDER BY 1 DESC, 2", *key
+        ):
+            if loose or size <= max(_SMALL_TALLY_BYTES, _TALLY_GROWTH * total):
+                total, largest = total + size, max(largest, size)
         rows = self._run(
-            "DELETE FROM tallies WHERE fleet = ? AND fingerprint = ? AND period_start = ?"
-            f" AND writer = ? RETURNING {blobs.COLUMNS}",
-            *key,
+            f"DELETE {ours} AND length(cells) <= ? RETURNING {blobs.COLUMNS}", *key, largest
         )
         joined = blobs.to_columns(blobs.total(rows))
         self._database.insert("tallies", [(self._fleet, *key, 0, *joined)])
@@ -165,3 +187,13 @@ class Journal:
     def _run(self, sql: str, *parameters: object) -> list[Row]:
         """Run a statement whose first parameter is the fleet."""
         return self._database.run(sql, self._fleet, *parameters)
+
+
+def newest_period(database: Database, fleet: str) -> int:
+    """The start of the last to end of the periods that devices' own clocks gave, or 0."""
+    rows = database.run(
+        "SELECT ends / (period + 1) * period FROM frame_ids"
+        f" WHERE fleet = ? AND period NOT IN {UNDATED} ORDER BY ends DESC LIMIT 1",
+        fleet,
+    )
+    return int(rows[0][0]) if rows else 0

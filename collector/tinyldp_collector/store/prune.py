@@ -3,6 +3,7 @@
 import time
 
 from tinyldp.errors import InputError
+from tinyldp.metric import Metric
 from tinyldp_collector.store import Store
 from tinyldp_collector.store.database import Database
 
@@ -15,21 +16,24 @@ def prune(store: Store, before: int, fleet: str | None = None) -> int:
     if before > time.time():
         raise InputError("the time to prune before is in the future")
     store.check_fleet(fleet)
-    database, reports = store.database, 0
+    database = store.database
     with database.transaction():
         database.exclude_writers()
         for name in [fleet] if fleet else store.fleets():
             database.run(
                 "UPDATE fleets SET pruned = ? WHERE fleet = ? AND pruned < ?", before, name, before
             )
-        for metric in store.metrics(fleet):
-            deleted = database.run(
-                "DELETE FROM tallies WHERE fleet = ? AND fingerprint = ? AND period_start <= ?"
-                " RETURNING reports",
-                *(metric.fleet, metric.fingerprint, before - metric.period),
-            )
-            reports += sum(count for (count,) in deleted)
-    return reports
+        return sum(delete_counts(database, metric, before) for metric in store.metrics(fleet))
+
+
+def delete_counts(database: Database, metric: Metric, before: int) -> int:
+    """One metric's part of `prune`."""
+    deleted = database.run(
+        "DELETE FROM tallies WHERE fleet = ? AND fingerprint = ? AND period_start <= ?"
+        " RETURNING reports",
+        *(metric.fleet, metric.fingerprint, before - metric.period),
+    )
+    return sum(count for (count,) in deleted)
 
 
 def pruned_until(database: Database) -> dict[str, int]:
