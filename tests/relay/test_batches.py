@@ -130,10 +130,29 @@ def test_a_frame_is_refused_from_the_moment_that_its_id_is_forgotten(bench):
     assert all(kept for _, kept in bench.add(frames))
     bench.wait(1)
     assert not any(kept for _, kept in bench.add(frames))
-    assert (bench.figures()["waiting"], bench.store.database.run("SELECT * FROM frame_ids")) == (
-        0,
-        [],
-    )
+    assert bench.figures()["waiting"] == 0
+    bench.add(doors([10], period=bench.now // DAY))
+    bench.wait(0)
+    assert bench.store.database.run("SELECT size FROM frame_ids") == [(1,)]
+
+
+def test_a_spool_that_is_full_of_old_ids_makes_room(make_bench):
+    bench = make_bench(max_disk=MIB // 4)
+    bench.add(doors(range(40_000)))
+    bench.wait(DAY)
+    with pytest.raises(StoreError, match="limit"):
+        bench.restart()
+    bench.now += UNTIL_EXPIRY
+    bench.restart()
+    bench.add(doors([1], period=bench.now // DAY))
+    assert bench.figures()["waiting"] == 1
+
+
+@pytest.mark.parametrize("command", ["backup --store {0} {1}", "merge --store {1} {0}"])
+def test_a_spool_is_not_copied_without_its_frames(bench, spool, command):
+    copy = spool.with_name("copy.db")
+    outcome = run(*(word.format(spool, copy) for word in command.split()))
+    assert (outcome.status, "relay's spool" in outcome.stderr, copy.exists()) == (2, True, False)
 
 
 def test_a_batch_that_never_fills_is_dropped_counted_and_logged(bench, caplog):

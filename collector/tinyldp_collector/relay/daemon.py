@@ -78,7 +78,7 @@ class Relay(Collector):
             raise self._crash
 
     def _ingest(self, store: Store, partitions: frozenset[int]) -> Ingest:
-        return Intake(store, self._plan, self._policy)
+        return Intake(store, self._plan, self._policy, self._clock.now)
 
     def _announce(self) -> None:
         policy = self._policy
@@ -107,7 +107,7 @@ class Relay(Collector):
     def _release(self, database: Database, ended: threading.Event) -> None:
         releaser = Releaser(database, self._policy)
         while not ended.wait(_POLL_SECONDS):
-            releaser.release(int(time.time()))
+            releaser.release(int(self._clock.now()))
 
     def _forward(self, database: Database, ended: threading.Event) -> None:
         with closing(PahoTransport(self._forward_to)) as transport:

@@ -46,8 +46,15 @@ class Intake(Ingest):
         self._require_room()
         return super().add([message for message in messages if not self._is_echo(message)])
 
+    def _trusted_time(self, now: int) -> int:
+        """A full spool takes no frame that could agree with our clock."""
+        return now if self._is_full() else super()._trusted_time(now)
+
+    def _is_full(self) -> bool:
+        return self._spool.used_bytes() >= self._max_disk
+
     def _require_room(self) -> None:
-        if self._spool.used_bytes() >= self._max_disk:
+        if self._is_full():
             raise StoreError(f"the spool has reached its limit of {self._max_disk / MIB:g} MiB")
 
     def _is_echo(self, message: wire.Message) -> bool:

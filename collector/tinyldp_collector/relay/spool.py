@@ -107,6 +107,12 @@ def relay_status(database: Database) -> dict[str, int] | None:
     return dict(zip(("waiting", "unconfirmed", *_TOTALS), row, strict=True))
 
 
+def refuse_spool(database: Database) -> None:
+    """For commands that would copy a spool's ids or totals, and leave its frames behind."""
+    if "relay" in database.tables():
+        raise InputError(f"{database.name} is a relay's spool, not a collector's store")
+
+
 class Spool:
     """One connection's access to a spool. Call the methods that write inside a transaction."""
 
