@@ -3,13 +3,25 @@ import subprocess
 import pytest
 import trustme
 
+from benchmarks import firehose
 from support.cli import run
-from support.collecting import PLAN, frame, plan_text, status_of, wait_for_accepted
+from support.collecting import (
+    PLAN,
+    frame,
+    noised,
+    on_topics,
+    plan_text,
+    status_of,
+    wait_for_accepted,
+)
+from support.relaying import start_relay
 from support.tools import require
 from tinyldp.broker_url import Broker
 from tinyldp.cpython.mqtt import paho_client
 from tinyldp.frame import report_topic
 from tinyldp_collector.collector import Collector
+
+__all__ = ["start_relay"]
 
 PASSWORD = "correct horse"
 
@@ -20,8 +32,10 @@ def files(tmp_path):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     trustme.CA().cert_pem.write_to_path(tmp_path / "stranger.pem")
     for name, subject in (("server", "127.0.0.1"), ("client", "collector.example")):
-        pair = authority.issue_cert(subject).private_key_and_cert_chain_pem
-        pair.write_to_path(tmp_path / f"{name}.pem")
+        issued = authority.issue_cert(subject)
+        issued.private_key_and_cert_chain_pem.write_to_path(tmp_path / f"{name}.pem")
+        issued.cert_chain_pems[0].write_to_path(tmp_path / f"{name}.crt")
+        issued.private_key_pem.write_to_path(tmp_path / f"{name}.key")
     command = [require("mosquitto_passwd"), "-c", "-b", tmp_path / "users", "collector", PASSWORD]
     subprocess.run(command, check=True, capture_output=True)
     (tmp_path / "password").write_text(PASSWORD + "\n")
@@ -55,6 +69,22 @@ def test_tls_with_a_client_certificate_and_a_password(url, files, db):
         device.disconnect()
         device.loop_stop()
     assert status_of(db).accepted == 500
+
+
+def test_a_relay_forwards_with_a_certificate_and_its_separate_key(
+    url, files, db, broker, start_relay
+):
+    ca, password = files / "ca.pem", files / "password"
+    security = ["--forward-ca-file", ca, "--forward-password-file", password]
+    security += ["--forward-cert-file", files / "client.crt"]
+    security += ["--forward-key-file", files / "client.key"]
+    relay = start_relay(broker.url, url, "--min-batch", 20, "--every", "1s", *security)
+    secured = Broker(url, ca_file=ca, cert_file=files / "client.pem", password_file=password)
+    with Collector(PLAN, secured, db):
+        relay.wait_for("subscribed")
+        firehose.publish(broker.port, on_topics(noised(20)))
+        wait_for_accepted(db, 20)
+    assert (status_of(db).accepted, PASSWORD in relay.log()) == (20, False)
 
 
 @pytest.mark.parametrize(
