@@ -68,14 +68,10 @@ def _bundled(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
     size = entry = 0
     for batch in batches:
         size = batch.shape[1]
-        entries = _with_lengths(batch)
-        entry = entries.itemsize
+        entry = len(frame.varint(size)) + size
         full = entry * min(bundle, (frame.MAX_MESSAGE_BYTES - 1) // entry)
-        partitions = batch[:, frame.ID_OFFSET] & (frame.PARTITIONS - 1)
-        ordered = entries.take(np.argsort(partitions, kind="stable"))
-        ends = np.cumsum(np.bincount(partitions, minlength=frame.PARTITIONS))
-        for partition, arrived in enumerate(np.split(ordered, ends[:-1])):
-            body = waiting[partition] + arrived.tobytes()
+        for partition, frames in enumerate(_by_partition(batch)):
+            body = waiting[partition] + _with_lengths(frames)
             sent = len(body) - len(body) % full
             for start in range(0, sent, full):
                 yield _bundle(partition, body[start : start + full], entry, size)
@@ -85,14 +81,24 @@ def _bundled(batches: Iterable[FrameRows], bundle: int) -> Iterator[Message]:
             yield _bundle(partition, body, entry, size)
 
 
-def _with_lengths(batch: FrameRows) -> NDArray[np.void]:
-    """Each frame behind its length, as one opaque item, which numpy moves fastest."""
-    count, size = batch.shape
-    length = frame.varint(size)
-    entries = np.empty(count, [("length", f"V{len(length)}"), ("frame", f"V{size}")])
+def _by_partition(batch: FrameRows) -> Iterator[NDArray[np.void]]:
+    """Each partition's frames, as opaque items, which numpy moves fastest.
+
+    They are gathered one partition at a time, so that the copies stay in the cache.
+    """
+    frames = batch.view(f"V{batch.shape[1]}")[:, 0]
+    partitions = batch[:, frame.ID_OFFSET] & (frame.PARTITIONS - 1)
+    for partition in range(frame.PARTITIONS):
+        yield frames.compress(partitions == partition)
+
+
+def _with_lengths(frames: NDArray[np.void]) -> bytes:
+    """Each frame behind its length."""
+    length = frame.varint(frames.itemsize)
+    entries = np.empty(len(frames), [("length", f"V{len(length)}"), ("frame", frames.dtype)])
     entries["length"] = np.void(length)
-    entries["frame"] = batch.view(f"V{size}")[:, 0]
-    return entries.view(f"V{entries.itemsize}")
+    entries["frame"] = frames
+    return entries.tobytes()
 
 
 def _bundle(partition: int, body: bytes, entry: int, size: int) -> Message:
