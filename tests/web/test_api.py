@@ -3,11 +3,14 @@
 import codecs
 import csv
 import io
+import json
+import os
+import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.cli import run
+from support.cli import TINYLDP, run
 from support.web import (
     DAY,
     HOSTILE_LABELS,
@@ -20,6 +23,7 @@ from support.web import (
     today,
 )
 from tinyldp_collector.simulation import Fleet
+from tinyldp_collector.threads import ONE_THREAD
 
 YESTERDAY = today() - DAY
 
@@ -53,7 +57,16 @@ def samples(reply):
 )
 def test_answers_are_those_of_the_command_line(lab, lab_store, route, metric, parameters):
     printed = run("estimate", metric, "--store", lab_store, "--format=json", *options(parameters))
-    assert get(lab, f"api/v1/metrics/{metric}/{route}", **parameters).json() == printed.json()
+    # numpy has already chosen its threads in this process, so the last digits may differ.
+    expected = json.loads(printed.stdout, parse_float=lambda text: pytest.approx(float(text)))
+    assert get(lab, f"api/v1/metrics/{metric}/{route}", **parameters).json() == expected
+
+
+def test_the_command_in_a_process_of_its_own_agrees_to_the_last_bit(lab, lab_store):
+    command = [*TINYLDP, "estimate", "delay", "--store", lab_store, "--format=json"]
+    plain = {name: value for name, value in os.environ.items() if name not in ONE_THREAD}
+    printed = subprocess.run(command, env=plain, capture_output=True, check=True).stdout
+    assert get(lab, "api/v1/metrics/delay/estimate").json() == json.loads(printed)
 
 
 def test_status_is_that_of_the_command_line(lab, lab_store):

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from tinyldp.errors import BudgetExhausted, InputError, TinyldpError
 from tinyldp_collector.safe_text import printable
+from tinyldp_collector.threads import ONE_THREAD
 
 FAILED, BAD_INPUT, BUDGET_EXHAUSTED = 1, 2, 3
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
@@ -19,6 +20,7 @@ _BAD_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirector
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
+    os.environ.update(ONE_THREAD | os.environ)
     _write_any_label()
     try:
         # Imported here, so that Ctrl-C while Typer loads is as quiet as at any other time.

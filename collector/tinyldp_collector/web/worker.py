@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from tinyldp.errors import TinyldpError
 from tinyldp_collector.store import Location, Store
+from tinyldp_collector.threads import ONE_THREAD
 from tinyldp_collector.web.connection import Connection
 
 Job = Callable[[Store, Any], bytes]
@@ -29,8 +30,6 @@ _NICENESS = 5
 _REST_PER_WORK = 10
 _LONGEST_REST_SECONDS = 120
 _MOST_KEPT = 256
-# One thread for numpy, so that a query takes at most one core from ingest.
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class _Kept(NamedTuple):
@@ -122,7 +121,7 @@ class Worker:
                     [sys.executable, "-P", "-c", f"from {__name__} import work; work()"],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env=os.environ | _ONE_THREAD,
+                    env=os.environ | ONE_THREAD,
                     process_group=0,  # Ctrl-C is for the server, which then ends the worker.
                 )
             return self._process
