@@ -6,7 +6,9 @@ import urllib.error
 import urllib.request
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 from urllib.parse import urlencode
 
 import numpy as np
@@ -62,6 +64,21 @@ class Reply(NamedTuple):
         return json.loads(self.body)
 
 
+class DatelessFleet(Fleet):
+    """A seeded fleet whose noise is the same whatever day the test runs on.
+
+    `at` would go into the seed, so the fleet is shown a clock that reads `at` instead.
+    """
+
+    def __init__(self, plan):
+        super().__init__(plan, insecure_seed=1)
+
+    def report(self, *arguments, at, **options):
+        clock = SimpleNamespace(time=lambda: at)
+        with mock.patch("tinyldp_collector.simulation.fleet.time", clock):
+            return super().report(*arguments, **options)
+
+
 def get(server, path="", headers=(), method="GET", **parameters):
     """`server` is a WebServer or its URL."""
     url = getattr(server, "url", server) + path + f"?{urlencode(parameters)}".removesuffix("?")
@@ -103,7 +120,7 @@ def today():
 
 def fill_lab_store(path):
     """Four days of every kind, with a gap between them. `silent` has no reports."""
-    fleet = Fleet(lab_plan(), insecure_seed=1)
+    fleet = DatelessFleet(lab_plan())
     groups = np.repeat(["old", "new", "same"], 2).tolist()
     for days_ago in DAYS_AGO:
         reports = {

@@ -7,7 +7,7 @@ from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.web import DAY, get, lab_plan, serve, small_plan, store_of, today
+from support.web import DAY, DatelessFleet, get, lab_plan, serve, small_plan, store_of, today
 from tinyldp.cpython.plan_file import parse_plan
 from tinyldp_collector.ingest import Ingest
 from tinyldp_collector.simulation import Fleet
@@ -29,7 +29,13 @@ def percent(text):
     return float(text.removesuffix("%"))
 
 
-@pytest.mark.parametrize("metric", lab_plan().metrics)
+@pytest.mark.parametrize(
+    "metric",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name == "word"))
+        for name in lab_plan().metrics
+    ],
+)
 def test_every_panel_of_every_kind_has_a_picture_or_says_no_data(lab, metric):
     page = html(lab, "", metric=metric, since=today() - DAY)
     assert "Each report is noised on the device" in page.select_one("#privacy").text
@@ -99,7 +105,7 @@ def test_a_long_history_is_drawn_in_fewer_steps_that_hold_every_report(tmp_path)
 def test_a_hundred_thousand_labels_are_paged_and_searched(tmp_path):
     values = [f"Label {number}" for number in range(100_000)]
     plan = small_plan(metric=f'kind = "category"\nepsilon = 6.0\nvalues = {json.dumps(values)}')
-    fleet = Fleet(plan, insecure_seed=1)
+    fleet = DatelessFleet(plan)
     for at in (today() - DAY, today()):
         fleet.report("m", ["Label 77777"], counts=[5000], at=at).count_into(tmp_path / "s.db")
     with serve(tmp_path / "s.db") as server:
@@ -116,7 +122,8 @@ def test_each_version_has_its_own_privacy_and_one_trend_spans_them(tmp_path):
     old = small_plan(metric=split.format(8.0, ["a", "b"]))
     new = small_plan(metric=split.format(3.0, ["a", "c"]))
     for plan, group, at in [(old, "b", today() - DAY), (new, "c", today())]:
-        Fleet(plan).report("m", [True] * 900, by=group, at=at).count_into(tmp_path / "s.db")
+        frames = DatelessFleet(plan).report("m", [True] * 900, by=group, at=at)
+        frames.count_into(tmp_path / "s.db")
     with serve(tmp_path / "s.db", None, new) as server:
         newest = html(server, "", metric="m").select_one("#privacy").text
         version = f"{old.metric('m').fingerprint:08x}"
