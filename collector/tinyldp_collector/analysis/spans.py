@@ -35,8 +35,9 @@ class Span(NamedTuple):
 
     def meeting(self, baseline: Span) -> tuple[Span, Span]:
         """This span and an earlier one. An open end between them closes where the other begins."""
-        if self.since is None and self.until is None:
-            return Span(baseline.until, None), baseline
+        ends_later = self.until is None or self.until > (baseline.until or self.until)
+        if self.since is None and ends_later:
+            return Span(baseline.until, self.until), baseline
         starts_later = self.since is not None and self.since > (baseline.since or 0)
         if baseline.until is None and starts_later:
             return self, Span(baseline.since, self.since)

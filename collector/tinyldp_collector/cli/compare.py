@@ -22,7 +22,9 @@ def command(
     versus_since: asking.VersusSinceOption = None,
     versus_until: asking.VersusUntilOption = None,
     value: asking.ValueOption = None,
+    round: asking.RoundOption = None,
     fleet: asking.FleetOption = None,
+    version: asking.VersionOption = None,
     top: asking.TopOption = None,
     output_format: options.FormatOption = Format.TABLE,
 ) -> None:
@@ -42,7 +44,9 @@ def command(
         versus=versus,
         versus_since=versus_since,
         versus_until=versus_until,
+        round=round,
         fleet=fleet,
+        version=version,
         top=top,
         output_format=output_format,
     )
