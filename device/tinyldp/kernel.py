@@ -48,6 +48,6 @@ def noised_frame(
     """Noise one input into a frame. The seed must be secret, and used for nothing else."""
     if len(seed) != SEED_BYTES:
         raise ValueError(f"a seed is {SEED_BYTES} bytes")
-    if MICROPYTHON or not COMPILED:
-        return make_frame(metric, encoded, period, Generator(seed).draw, wants_receipt)
-    return native.prepared(metric).frame(encoded, period, native.Generator(seed), wants_receipt)
+    if not MICROPYTHON and COMPILED:
+        return native.prepared(metric).frame(encoded, period, native.Generator(seed), wants_receipt)
+    return make_frame(metric, encoded, period, Generator(seed).draw, wants_receipt)

@@ -32,6 +32,7 @@ class Metric:
     by: "list[str]" = []  # noqa: RUF012
     groups = 1
     other_group = False
+    label_index = group_index = LabelIndex([])
 
     resolution = "1"
     low = 0
@@ -52,9 +53,11 @@ class Metric:
             setattr(self, key, value)
         self.definition = definition
         self.fingerprint = fingerprint
-        self.label_index = LabelIndex(self.values)
-        self.group_index = LabelIndex(self.by)
-        self._encode = _module("kinds", self.kind).encode
+        if self.values:
+            self.label_index = LabelIndex(self.values)
+        if self.by:
+            self.group_index = LabelIndex(self.by)
+        self._encode = _part("kinds", self.kind, "encode")
         self._randomizer: Randomizer | None = None
 
     def __repr__(self) -> str:
@@ -70,7 +73,7 @@ class Metric:
     def randomizer(self) -> "Randomizer":
         """The metric's mechanism in pure Python, with its thresholds derived."""
         if self._randomizer is None:
-            self._randomizer = _module("mechanisms", self.mechanism).RANDOMIZER(self)
+            self._randomizer = _part("mechanisms", self.mechanism, "RANDOMIZER")(self)
         return self._randomizer
 
     @property
@@ -79,6 +82,7 @@ class Metric:
         return self.randomizer().cost()
 
 
-def _module(package: str, name: str) -> "Any":
+def _part(package: str, module: str, name: str) -> "Any":
     """Imported by name, so that a board loads only what its plan uses."""
-    return __import__(f"tinyldp.{package}.{name}", None, None, ["_"])
+    linked = globals().get(f"{module}_{name}")  # Where `tinyldp generate` has put it.
+    return linked or getattr(__import__(f"tinyldp.{package}.{module}", None, None, ["_"]), name)

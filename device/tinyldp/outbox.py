@@ -7,6 +7,7 @@ from tinyldp import files
 from tinyldp.clock import Position, is_wall_clock
 from tinyldp.frame import NO_CLOCK, PERIOD_OFFSET
 from tinyldp.plan import Plan
+from tinyldp.runtime import system
 from tinyldp.state import State
 
 _HEADER = "<QQB"  # the last date to send it (0: unknown), the last age, the fleet name's length
@@ -39,7 +40,7 @@ class Outbox:
         """The queued frames, oldest first."""
         if not files.exists(self.directory):
             return []
-        return sorted(int(name) for name in os.listdir(self.directory) if name.isdigit())
+        return sorted(int(name) for name in system.names(self.directory) if name.isdigit())
 
     def reconcile(self, state: State) -> None:
         """Take over frames that an earlier state, or a larger capacity, left behind."""

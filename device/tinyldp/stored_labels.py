@@ -6,7 +6,7 @@ from tinyldp.errors import PlanError
 from tinyldp.input import UNLISTED
 from tinyldp.labels import SEPARATOR, LabelIndex, pack
 
-_CHUNK_BYTES = 512
+_CHUNK_BYTES = 128  # Small, so that a fragmented heap has room for it.
 _STAT_SIZE = 6
 
 

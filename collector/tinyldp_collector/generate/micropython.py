@@ -1,23 +1,30 @@
 """Writes a plan as Python, beside a copy of the client that needs no other package."""
 
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
+from inspect import getsource
 from pathlib import Path
-from types import ModuleType
 
 import tinyldp
 from tinyldp.errors import InputError
 from tinyldp.labels import pack
 from tinyldp.metric import Metric
 from tinyldp.plan import Plan
+from tinyldp_collector.generate import loader
+from tinyldp_collector.generate.link import link
 from tinyldp_collector.generate.slim import slim
 
 PACKAGE = Path(tinyldp.__file__).parent
 _FOR_BARE_CPYTHON = ("__init__", "credentials", "stream", "system")
 _LONGEST_INLINE_LABELS = 1024  # bytes; a longer list is read from a file, and takes no RAM
 _LABEL_LISTS = {"values": "label_index", "by": "group_index"}
+_FIRST_IMPORT = "import tinyldp.runtime\n"
 _NOTICE = '"""Written by `tinyldp generate`. To change it, edit the plan and generate it again."""'
 _CLIENT_NOTICE = "# From tinyldp (MIT licence), without the comments of its source."
+
+Units = tuple[tuple[str, frozenset[str]], ...]
+"""The name of each joined module, with the modules that it starts from."""
 
 
 def board_modules() -> list[str]:
@@ -28,34 +35,67 @@ def board_modules() -> list[str]:
 
 def write(plan: Plan, directory: Path, frozen: bool = False) -> list[Path]:
     """Write the plan, any long label lists and the client, and return their paths."""
-    package = _copy_client(directory)
     label_files: dict[str, bytes] = {}
     lines = list(_plan_lines(plan, None if frozen else label_files))
-    imports = ["from tinyldp.metric import Metric", "from tinyldp.plan import Budget, Plan"]
-    if label_files:
-        imports.append("from tinyldp.stored_labels import StoredLabels")
+    package = _copy_client(directory, _units(plan, bool(label_files)))
+    imports = "from tinyldp.linked_metrics import Budget, Metric, Plan"
+    imports += ", StoredLabels" if label_files else ""
     # All that a stranger may have written goes through ascii(), and so stays a literal.
-    source = "\n".join([_NOTICE, "", *imports, "", *lines, ""]).encode("ascii")
+    source = "\n".join([_NOTICE, "", imports, "", *lines, ""]).encode("ascii")
     written = {"tinyldp_plan.py": source, **label_files}
     for name, content in written.items():
         (directory / name).write_bytes(content)
     return [*(directory / name for name in written), package]
 
 
-def _copy_client(directory: Path) -> Path:
+def _units(plan: Plan, has_label_files: bool) -> Units:
+    """What this plan is likely to run. Other modules stay apart, and load on first use.
+
+    Two units and not one, so that the second fills the holes that loading the first leaves.
+    """
+    client, metrics = {"client", "provisioning"}, {"metric", "plan"}
+    if has_label_files:
+        metrics.add("stored_labels")
+    for metric in plan.metrics.values():
+        metrics |= {f"kinds.{metric.kind}", f"mechanisms.{metric.mechanism}"}
+        if metric.optional:
+            client.add("scheduler")
+    return ("linked_client", frozenset(client)), ("linked_metrics", frozenset(metrics))
+
+
+def _copy_client(directory: Path, units: Units) -> Path:
     package = directory / "tinyldp"
     if (package / "cpython" / "plan_file.py").exists():
         raise InputError(f"{package} is a whole tinyldp package; write to another directory")
-    for name in [*board_modules(), *(f"cpython/{name}.py" for name in _FOR_BARE_CPYTHON)]:
+    for name, source in _client_files(units).items():
         (package / name).parent.mkdir(parents=True, exist_ok=True)
-        source = slim((PACKAGE / name).read_text("utf-8"), _imported(name))
         (package / name).write_text(f"{_CLIENT_NOTICE}\n{source}", "utf-8", newline="\n")
     return package
 
 
-def _imported(name: str) -> ModuleType:
-    dotted = name.removesuffix(".py").removesuffix("__init__").strip("/").replace("/", ".")
-    return import_module(f"tinyldp.{dotted}".rstrip("."))
+@cache
+def _client_files(units: Units) -> dict[str, str]:
+    names = [*board_modules(), *(f"cpython/{name}.py" for name in _FOR_BARE_CPYTHON)]
+    sources = {_dotted(name): _slimmed(_dotted(name)) for name in names}
+    files, imports = {}, _FIRST_IMPORT
+    for unit, roots in units:
+        modules = sorted(f"tinyldp.{root}" for root in roots)
+        sources, files[f"{unit}.py"] = link(sources, modules, f"tinyldp.{unit}")
+        files[f"{unit}_loader.py"] = _slimmed(loader.__name__)
+        imports += f"import tinyldp.{unit}_loader\n"
+    sources["tinyldp"] = sources["tinyldp"].replace(_FIRST_IMPORT, imports)
+    return files | {name: sources[_dotted(name)] for name in names}
+
+
+@cache
+def _slimmed(name: str) -> str:
+    module = import_module(name)
+    return slim(getsource(module), module)
+
+
+def _dotted(path: str) -> str:
+    name = path.removesuffix(".py").removesuffix("__init__").strip("/").replace("/", ".")
+    return f"tinyldp.{name}".rstrip(".")
 
 
 def _plan_lines(plan: Plan, label_files: dict[str, bytes] | None) -> Iterator[str]:

@@ -5,26 +5,29 @@ entry for every constant. What runs is unchanged.
 """
 
 import ast
+from collections.abc import Iterable
 from types import ModuleType
 
-_SMALL_INTEGER = 1 << 30  # Larger ones are objects, better shared than repeated.
+LONGEST_INTERNED = 10  # MicroPython keeps a string this short as it does a name, with no object.
 _UNUSED_AT_RUN_TIME = {"TYPE_CHECKING", "__all__"}
 
 
 def slim(source: str, module: ModuleType) -> str:
     """A module's source without annotations or comments, and with small constants in place."""
     constants = {
-        name: value
-        for name, value in vars(module).items()
-        if name.isupper() and type(value) is int and abs(value) < _SMALL_INTEGER
+        name: value for name, value in vars(module).items() if name.isupper() and _is_small(value)
     }
     tree = _Slimmer(constants).visit(ast.parse(source))
-    _drop_unused_imports(tree, exported=getattr(module, "__all__", ()))
+    drop_unused_imports(tree, exported=getattr(module, "__all__", ()))
     return ast.unparse(ast.fix_missing_locations(tree)) + "\n"
 
 
+def _is_small(value: object) -> bool:
+    return type(value) is int or (type(value) is str and len(value) <= LONGEST_INTERNED)
+
+
 class _Slimmer(ast.NodeTransformer):
-    def __init__(self, constants: dict[str, int]) -> None:
+    def __init__(self, constants: dict[str, object]) -> None:
         self._constants = constants
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
@@ -54,14 +57,15 @@ class _Slimmer(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if isinstance(node.ctx, ast.Load) and node.id in self._constants:
             # Parsed, so that a negative number gets its parentheses back.
-            return ast.parse(str(self._constants[node.id]), mode="eval").body
+            return ast.parse(ascii(self._constants[node.id]), mode="eval").body
         return node
 
     def _is_unneeded(self, name: str) -> bool:
         return name in _UNUSED_AT_RUN_TIME or (name.startswith("_") and name in self._constants)
 
 
-def _drop_unused_imports(tree: ast.Module, exported: "list[str] | tuple[str, ...]") -> None:
+def drop_unused_imports(tree: ast.Module, exported: Iterable[str] = ()) -> None:
+    """Remove the top-level `from` imports that nothing in the tree reads."""
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} | set(exported)
     for statement in list(tree.body):
         if isinstance(statement, ast.ImportFrom):

@@ -3,6 +3,10 @@
 import os
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
 _locks: dict = {}
 
 
@@ -38,6 +42,11 @@ class Deadline:
 
 def resolve(path: object) -> str:
     return str(path)
+
+
+def names(directory: str) -> "Iterable[str]":
+    """One at a time: a full outbox's list of them would take 4 KB."""
+    return (entry[0] for entry in os.ilistdir(directory))
 
 
 def write(path: str, content: bytes) -> None:

@@ -47,6 +47,10 @@ def resolve(path: "str | os.PathLike[str]") -> str:
     return os.path.realpath(path)
 
 
+def names(directory: str) -> list[str]:
+    return os.listdir(directory)
+
+
 def write(path: str, content: bytes) -> None:
     """Write a file that only its owner can read, and wait until it is on the disk."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
