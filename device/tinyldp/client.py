@@ -226,7 +226,7 @@ class Client:
     ) -> None:
         """Charge, then speak. `period` is the ledger's period that the report is about, or now."""
         state, now = transaction.state, transaction.state.position
-        state.ledger.charge(metric, self.plan.budget, round_number)
+        state.ledger.charge(metric, self.plan.budget, state.secret, round_number)
         seed = state.next_seed(fresh(self._entropy))
         number = self._outbox.reserve(state)
         transaction.save_changes()

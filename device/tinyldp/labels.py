@@ -1,5 +1,7 @@
 """Finds a label's index."""
 
+from hashlib import sha256
+
 from tinyldp.input import UNLISTED
 
 try:
@@ -29,6 +31,7 @@ class LabelIndex:
     def __init__(self, labels: "list[str] | bytes") -> None:
         self._labels = labels
         self._indexes: dict[str, int] = {}
+        self._digest = b""
         self._count = labels.count(SEPARATOR) - 1 if isinstance(labels, bytes) else len(labels)
 
     def find(self, label: object) -> int:
@@ -43,6 +46,15 @@ class LabelIndex:
             if 0 <= index < self._count:
                 return index
         return UNLISTED
+
+    def digest(self) -> bytes:
+        """The SHA-256 of the packed labels, however they are kept."""
+        self._digest = self._digest or self._hash()
+        return self._digest
+
+    def _hash(self) -> bytes:
+        labels = self._labels
+        return sha256(labels if isinstance(labels, bytes) else pack(labels)).digest()
 
     def _find_text(self, label: str) -> int:
         if isinstance(self._labels, list):

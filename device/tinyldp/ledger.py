@@ -1,6 +1,6 @@
 """The five integer accounts of a device's privacy budget."""
 
-from tinyldp.errors import BudgetExhausted
+from tinyldp.errors import BudgetExhausted, PlanError
 from tinyldp.metric import Metric
 from tinyldp.plan import Budget
 
@@ -24,7 +24,7 @@ def caps_of(budget: Budget) -> list[int]:
 class Ledger:
     """What a device may spend and has spent.
 
-    `marks` remembers, by fingerprint, what a pay-once metric has paid, or a vector's last round.
+    `marks` remembers, by fingerprint, a pay-once metric's definition, or a vector's last round.
     """
 
     def __init__(self, caps: list[int], spent: list[int], marks: dict[int, int]) -> None:
@@ -42,13 +42,18 @@ class Ledger:
     def refill(self) -> None:
         self.spent[EPSILON_PERIOD] = self.spent[RHO_PERIOD] = 0
 
-    def charge(self, metric: Metric, budget: Budget, round_number: int = 0) -> None:
+    def charge(self, metric: Metric, budget: Budget, secret: bytes, round_number: int = 0) -> None:
         """Charge one report to every account, or raise and change none."""
-        cost = metric.cost
-        # The price is the mark, so that a plan edited to a higher ε has not been paid for.
-        mark = min(cost.epsilon_micros, 0xFFFFFFFF) if cost.once else round_number
-        if cost.once and self.marks.get(metric.fingerprint) == mark:
-            return
+        cost, mark = metric.cost, round_number
+        if cost.once:
+            from tinyldp.paid_mark import paid_mark
+
+            mark = paid_mark(metric, secret)
+            if self.marks.get(metric.fingerprint) == mark:
+                return
+            # No price would do: the same permanent draws under two definitions can show the value.
+            if metric.fingerprint in self.marks:
+                raise PlanError(f"metric {metric.name!r} has changed, but its fingerprint has not")
         if mark and metric.fingerprint not in self.marks and len(self.marks) >= MAX_MARKS:
             raise BudgetExhausted(f"the ledger has no room left to remember {metric.name!r}")
         amounts = (cost.epsilon_micros, cost.epsilon_micros, cost.rho, cost.rho, cost.delta)

@@ -1,6 +1,7 @@
 """Looks labels up in a file, for lists that would not fit in a small board's RAM."""
 
 import os
+from hashlib import sha256
 
 from tinyldp.errors import PlanError
 from tinyldp.input import UNLISTED
@@ -28,6 +29,13 @@ class StoredLabels(LabelIndex):
         # Opened for any value, so that a failure tells nothing about it.
         with open(self._path, "rb"):
             return super().find(label)
+
+    def _hash(self) -> bytes:
+        hashed = sha256()
+        with open(self._path, "rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                hashed.update(chunk)
+        return hashed.digest()
 
     def _find_text(self, label: str) -> int:
         try:
