@@ -1,13 +1,15 @@
 """Finds a label's index."""
 
-from hashlib import sha256
-
 from tinyldp.input import UNLISTED
 
 try:
     from unicodedata import normalize
 except ImportError:  # Boards have no Unicode tables.
     normalize = None  # type: ignore[assignment]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 OTHER = "(other)"
 NONE = "(none)"
@@ -22,16 +24,17 @@ def canonical(label: str) -> str:
 
 def pack(labels: list[str]) -> bytes:
     """The labels as one bytes object, which a board can keep in flash."""
-    return SEPARATOR + b"".join(label.encode() + SEPARATOR for label in labels)
+    return SEPARATOR + SEPARATOR.join(list(map(str.encode, labels)) + [b""])
 
 
 class LabelIndex:
     """Looks labels up in a list, or in its packed form."""
 
+    digest = b""  # Of `pieces`, kept here once a memoized metric has needed it.
+
     def __init__(self, labels: "list[str] | bytes") -> None:
         self._labels = labels
         self._indexes: dict[str, int] = {}
-        self._digest = b""
         self._count = labels.count(SEPARATOR) - 1 if isinstance(labels, bytes) else len(labels)
 
     def find(self, label: object) -> int:
@@ -47,14 +50,9 @@ class LabelIndex:
                 return index
         return UNLISTED
 
-    def digest(self) -> bytes:
-        """The SHA-256 of the packed labels, however they are kept."""
-        self._digest = self._digest or self._hash()
-        return self._digest
-
-    def _hash(self) -> bytes:
-        labels = self._labels
-        return sha256(labels if isinstance(labels, bytes) else pack(labels)).digest()
+    def pieces(self) -> "Iterator[bytes]":
+        """The packed labels, a part at a time."""
+        yield self._labels if isinstance(self._labels, bytes) else pack(self._labels)
 
     def _find_text(self, label: str) -> int:
         if isinstance(self._labels, list):

@@ -42,8 +42,10 @@ class Ledger:
     def refill(self) -> None:
         self.spent[EPSILON_PERIOD] = self.spent[RHO_PERIOD] = 0
 
-    def charge(self, metric: Metric, budget: Budget, secret: bytes, round_number: int = 0) -> None:
-        """Charge one report to every account, or raise and change none."""
+    def charge(
+        self, metric: Metric, budget: Budget, secret: bytes = b"", round_number: int = 0
+    ) -> None:
+        """Charge one report to every account, or raise and change none. `secret` keys the mark."""
         cost, mark = metric.cost, round_number
         if cost.once:
             from tinyldp.paid_mark import paid_mark
@@ -64,6 +66,6 @@ class Ledger:
                 raise BudgetExhausted(
                     f"{metric.name!r} costs more than is left of {_NAMES[account]} budget"
                 )
-        self.spent = [spent + amount for spent, amount in zip(self.spent, amounts)]
+        self.spent = list(map(sum, zip(self.spent, amounts)))
         if mark:
             self.marks[metric.fingerprint] = mark

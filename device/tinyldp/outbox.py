@@ -1,6 +1,7 @@
 """Noised frames that wait for the network: one small file each, named by its place in line."""
 
 import os
+from errno import ENOENT
 from struct import calcsize, pack, unpack_from
 
 from tinyldp import files
@@ -9,6 +10,7 @@ from tinyldp.frame import NO_CLOCK, PERIOD_OFFSET
 from tinyldp.plan import Plan
 from tinyldp.runtime import system
 from tinyldp.state import State
+from tinyldp.transaction import storage_failure
 
 _HEADER = "<QQB"  # the last date to send it (0: unknown), the last age, the fleet name's length
 _HEADER_BYTES = calcsize(_HEADER)
@@ -40,7 +42,7 @@ class Outbox:
         """The queued frames, oldest first."""
         if not files.exists(self.directory):
             return []
-        return sorted(int(name) for name in system.names(self.directory) if name.isdigit())
+        return sorted(map(int, filter(str.isdigit, system.names(self.directory))))
 
     def reconcile(self, state: State) -> None:
         """Take over frames that an earlier state, or a larger capacity, left behind."""
@@ -71,15 +73,18 @@ class Outbox:
         """The entry, or None if it is damaged or gone."""
         try:
             content = files.unseal(files.read(self._path(number)))
-        except OSError:
-            if files.exists(self._path(number)):
-                raise
+        except OSError as error:
+            if error.errno != ENOENT:
+                raise storage_failure(self.directory, error)  # A flush would blame the network.
             return None
         return Entry(content) if content else None
 
     def remove(self, number: int) -> bool:
         """Delete a frame, and say whether it was there."""
-        return files.remove(self._path(number))
+        try:
+            return files.remove(self._path(number))
+        except OSError as error:
+            raise storage_failure(self.directory, error)
 
     def _path(self, name: "int | str") -> str:
         return f"{self.directory}/{name}"

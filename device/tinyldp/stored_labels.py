@@ -1,11 +1,14 @@
 """Looks labels up in a file, for lists that would not fit in a small board's RAM."""
 
 import os
-from hashlib import sha256
 
 from tinyldp.errors import PlanError
 from tinyldp.input import UNLISTED
 from tinyldp.labels import SEPARATOR, LabelIndex, pack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 _CHUNK_BYTES = 128  # Small, so that a fragmented heap has room for it.
 _STAT_SIZE = 6
@@ -17,7 +20,7 @@ class StoredLabels(LabelIndex):
     def __init__(self, beside: str, name: str, size: int, count: int) -> None:
         super().__init__([])
         self._count = count
-        self._path = beside[: beside.rfind("/") + 1] + name
+        self._path = beside[: beside.replace("\\", "/").rfind("/") + 1] + name
         try:
             whole = os.stat(self._path)[_STAT_SIZE] == size
         except OSError:
@@ -30,12 +33,10 @@ class StoredLabels(LabelIndex):
         with open(self._path, "rb"):
             return super().find(label)
 
-    def _hash(self) -> bytes:
-        hashed = sha256()
+    def pieces(self) -> "Iterator[bytes]":
         with open(self._path, "rb") as file:
             while chunk := file.read(_CHUNK_BYTES):
-                hashed.update(chunk)
-        return hashed.digest()
+                yield chunk
 
     def _find_text(self, label: str) -> int:
         try:
@@ -43,13 +44,12 @@ class StoredLabels(LabelIndex):
         except UnicodeError:  # A lone surrogate.
             return UNLISTED
         found, passed, text = UNLISTED, 0, b""
-        with open(self._path, "rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):  # To the end, wherever the label is.
-                text += chunk
-                start = text.find(wanted)
-                if start >= 0:
-                    found = passed + text.count(SEPARATOR, 0, start)
-                unfinished = text.rfind(SEPARATOR)
-                passed += text.count(SEPARATOR, 0, unfinished)
-                text = text[unfinished:]
+        for chunk in self.pieces():  # To the end, wherever the label is.
+            text += chunk
+            start = text.find(wanted)
+            if start >= 0:
+                found = passed + text.count(SEPARATOR, 0, start)
+            unfinished = text.rfind(SEPARATOR)
+            passed += text.count(SEPARATOR, 0, unfinished)
+            text = text[unfinished:]
         return found

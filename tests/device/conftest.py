@@ -1,8 +1,20 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from support.device import INTERPRETERS, Board, Device, make_plan
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """In RAM where that can be had, since a subprocess's syncs cannot be patched out."""
+    if not os.access("/dev/shm", os.W_OK):
+        yield tmp_path
+        return
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
+        yield Path(directory)
 
 
 @pytest.fixture(autouse=True)

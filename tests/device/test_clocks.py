@@ -1,4 +1,6 @@
+import ast
 import json
+import struct
 from types import SimpleNamespace
 
 import pytest
@@ -56,6 +58,27 @@ def test_periods_are_cut_exactly_where_a_32_bit_float_would_not(make_board):
         """
     )
     assert printed == ["False 49", "False True"] * 2
+
+
+def test_a_port_with_32_bit_floats_is_read_to_the_second(monkeypatch):
+    def single(number):
+        return struct.unpack("f", struct.pack("f", number))[0]
+
+    now = 587_021_509
+    assert single(now) != now
+    port = SimpleNamespace(
+        time=lambda: single(now), time_ns=lambda: now * 10**9, gmtime=lambda seconds: (2000,)
+    )
+    monkeypatch.setattr(clock, "time", port)
+    assert clock.system_clock() == now + 946_684_800
+
+
+@pytest.mark.parametrize("name", ["clock", "ledger", "outbox", "schedule", "state", "transaction"])
+def test_time_and_budget_are_kept_without_floats_of_any_width(name):
+    for node in ast.walk(ast.parse((ROOT / f"device/tinyldp/{name}.py").read_text("utf-8"))):
+        assert not isinstance(node, ast.Div)
+        assert not isinstance(getattr(node, "value", None), float)
+        assert getattr(getattr(node, "func", None), "id", None) != "float"
 
 
 def test_a_port_that_counts_from_2000_gives_unix_time(monkeypatch):

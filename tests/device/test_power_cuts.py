@@ -1,9 +1,11 @@
+import itertools
 import os
 
 import pytest
 
 import tinyldp
-from support.device import NOON, Board, make_plan, spend
+from support.device import CLEAR_METRIC, DAY, NOON, TODAY, Board, make_plan, period_of, spend
+from tinyldp import files
 from tinyldp.runtime import system
 
 
@@ -11,7 +13,7 @@ class PowerCut(BaseException):
     pass
 
 
-def cut_after(patch, steps, rename_deletes_first):
+def cut_after(patch, steps):
     """Let `steps` bytes, renames and deletions reach the disk, and no more."""
     write, rename = system.write, system.rename
 
@@ -27,7 +29,7 @@ def cut_after(patch, steps, rename_deletes_first):
 
     def torn_rename(source, target):
         use(1)
-        if rename_deletes_first and os.path.exists(target):
+        if os.path.exists(target):  # As on FAT. An atomic rename only lacks this stopping place.
             os.remove(target)
             use(1)
         rename(source, target)
@@ -36,8 +38,7 @@ def cut_after(patch, steps, rename_deletes_first):
     patch.setattr(system, "rename", torn_rename)
 
 
-@pytest.mark.parametrize("like_fat", [False, True])
-def test_a_cut_at_every_byte_never_gains_budget_or_repeats_noise(make_device, like_fat):
+def test_a_cut_at_every_byte_never_gains_budget_or_repeats_noise(make_device):
     device = make_device("per_period = 0.2")
     device.boot()
     image, steps, finished = device.path.read_bytes(), 0, False
@@ -52,7 +53,7 @@ def test_a_cut_at_every_byte_never_gains_budget_or_repeats_noise(make_device, li
         device.path.write_bytes(image)
         device.frames.clear()
         with pytest.MonkeyPatch.context() as patch:
-            cut_after(patch, steps, like_fat)
+            cut_after(patch, steps)
             try:
                 finished = weak_boot().report("door", True)
             except PowerCut:
@@ -64,6 +65,78 @@ def test_a_cut_at_every_byte_never_gains_budget_or_repeats_noise(make_device, li
         client.flush()
         assert 1 + finished <= len(device.frames) == len(set(device.frames)) <= 2
     assert steps > len(image)
+
+
+def cuts(device, action):
+    """Cut `action` short at each byte in turn, from the same files. Yields whether it finished."""
+    before = device.files()
+    for steps in itertools.count():
+        for path in device.files():
+            path.unlink()
+        for path, content in before.items():
+            path.write_bytes(content)
+        device.frames.clear()
+        with pytest.MonkeyPatch.context() as patch:
+            cut_after(patch, steps)
+            try:
+                action()
+                break
+            except PowerCut:
+                pass
+        yield False
+    assert steps > 200
+    yield True
+
+
+def test_a_cut_while_provisioning_leaves_a_whole_state_or_none(make_device):
+    device = make_device("per_period = 0.1")
+    device.path.unlink()
+    for finished in cuts(device, lambda: tinyldp.provision(device.plan, device.path)):
+        try:
+            client = device.boot()
+        except tinyldp.StateError:
+            assert not finished
+            tinyldp.provision(device.plan, device.path)
+            client = device.boot()
+        assert spend(client) == 1
+        with pytest.raises(tinyldp.InputError, match="never overwritten"):
+            tinyldp.provision(device.plan, device.path)
+
+
+def test_a_cut_while_recovering_gains_no_budget(make_device):
+    device = make_device("per_period = 0.2")
+    device.boot().report("door", True)
+    for finished in cuts(device, lambda: tinyldp.recover(device.plan, device.path)):
+        assert spend(device.boot()) <= 1 - finished
+
+
+def test_a_cut_during_a_tick_never_reports_a_period_twice(make_device):
+    device = make_device("per_period = 48", CLEAR_METRIC.format(name="sign"))
+    device.boot().tick()
+    device.now = (TODAY + 2) * DAY - 1
+    for finished in cuts(device, lambda: device.boot().tick()):
+        client = device.boot()
+        client.tick()
+        client.flush()
+        assert [period_of(frame) for frame in device.frames] in ([TODAY], [TODAY] * finished)
+        assert client.remaining() == 32
+
+
+@pytest.mark.parametrize("failing", ["read", "remove"])
+def test_a_storage_error_in_a_flush_is_not_blamed_on_the_network(device, monkeypatch, failing):
+    client, works = device.boot(), getattr(files, failing)
+    client.report("door", True)
+
+    def fails_in_the_outbox(path):
+        if ".outbox/" in path:
+            raise OSError(5, "Input/output error")
+        return works(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, failing, fails_in_the_outbox)
+        with pytest.raises(tinyldp.StateError, match="Input/output"):
+            client.flush()
+    assert client.flush() == len(set(device.frames)) == 1
 
 
 def test_the_charge_is_on_the_disk_before_the_frame_exists(device, monkeypatch):

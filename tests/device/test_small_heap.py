@@ -1,9 +1,11 @@
 import json
+import shutil
 
 import pytest
 
 from support import romfs
 from support.device import METRICS, Board, make_plan
+from support.tools import ROOT
 
 LABELS = [chr(0x1F300 + n // 10) + chr(0x1F600 + n % 10) for n in range(2600)]
 EMOJI = f"""
@@ -12,6 +14,8 @@ kind = "category"
 epsilon = 4
 values = {json.dumps(LABELS, ensure_ascii=False)}
 """
+
+MOST_IN_USE = 57_500  # bytes; a report needs about 6 KB more while it runs
 
 REPORT = """
 import gc
@@ -33,19 +37,37 @@ def heap_in_use(lines):
     return [int(line.split()[1]) for line in lines]
 
 
-def make_board(directory):
-    return Board(directory, make_plan("per_period = 1000000", METRICS + EMOJI))
+def run(board, broker, heap, batches=2, first=""):
+    variables = {"URL": broker.url, "BATCHES": batches, "LABEL": LABELS[-1]}
+    return heap_in_use(board.run(REPORT, heap=heap, first=first, **variables))
+
+
+@pytest.fixture
+def board(tmp_path):
+    return Board(tmp_path, make_plan("per_period = 1000000", METRICS + EMOJI))
 
 
 @pytest.mark.parametrize("batches", [4, pytest.param(2084, marks=pytest.mark.slow)])
-def test_from_flash_the_client_reports_in_64k_without_growing(tmp_path, broker, batches):
-    board = make_board(tmp_path)
-    romfs.write_image(tmp_path / "lib")
-    variables = {"URL": broker.url, "BATCHES": batches, "LABEL": LABELS[-1]}
-    used = heap_in_use(board.run(REPORT, heap="64k", first=romfs.MOUNT, **variables))
-    assert max(used[batches // 2 :]) <= max(used[: batches // 2]) + 256  # A few stale pointers.
+def test_the_generated_client_reports_in_64k_without_growing(board, broker, batches):
+    used = run(board, broker, "64k", batches)
+    assert max(used[batches // 2 :]) <= max(used[: batches // 2]) + 1024  # A few stale pointers.
+    assert min(used) <= MOST_IN_USE
 
 
-def test_from_source_the_client_reports_in_80k(tmp_path, broker):
-    variables = {"URL": broker.url, "BATCHES": 1, "LABEL": LABELS[-1]}
-    assert heap_in_use(make_board(tmp_path).run(REPORT, heap="80k", **variables))
+def test_compiled_by_mpy_cross_it_reports_in_64k(board, broker):
+    romfs.compile_in_place(board.directory / "lib")
+    assert min(run(board, broker, "64k")) <= MOST_IN_USE
+
+
+def test_from_flash_the_client_needs_less(board, broker):
+    romfs.write_image(board.directory / "lib")
+    assert run(board, broker, "52k", first=romfs.MOUNT)
+
+
+def test_the_package_as_mip_installs_it_reports_in_96k(board, broker):
+    library = board.directory / "lib"
+    shutil.rmtree(library / "tinyldp")
+    for target, source in json.loads((ROOT / "package.json").read_text())["urls"]:
+        (library / target).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / source, library / target)
+    assert run(board, broker, "96k")

@@ -19,8 +19,17 @@ sys.path[:] = ["/rom"]
 """
 
 
+def compile_in_place(library):
+    """Replace each board module in a generated directory by mpy-cross's output."""
+    for path in list(library.rglob("*.py")):
+        if path.parent.name != "cpython":
+            subprocess.run([require("mpy-cross"), "-s", path.name, path], check=True)
+            path.unlink()
+
+
 def write_image(library):
     """Compile a generated directory into rom.img beside it."""
+    compile_in_place(library)
     (library.parent / "rom.img").write_bytes(_MAGIC + _sized(_entries(library)))
 
 
@@ -30,15 +39,9 @@ def _entries(directory):
         if path.is_dir():
             records += _DIRECTORY + _sized(_sized(path.name.encode()) + _entries(path))
         elif "cpython" not in path.parts[-2:]:
-            file = _compiled(path) if path.suffix == ".py" else path
-            content = _DATA + _sized(file.read_bytes())
-            records += _FILE + _sized(_sized(file.name.encode()) + content)
+            content = _DATA + _sized(path.read_bytes())
+            records += _FILE + _sized(_sized(path.name.encode()) + content)
     return records
-
-
-def _compiled(path):
-    subprocess.run([require("mpy-cross"), "-s", path.name, path], check=True)
-    return path.with_suffix(".mpy")
 
 
 def _sized(payload):

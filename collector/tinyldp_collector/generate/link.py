@@ -11,9 +11,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from tinyldp_collector.generate.messages import TEXT, MessagePacker
+from tinyldp_collector.generate.shorten import shorten_variables
 from tinyldp_collector.generate.slim import drop_unused_imports
 
 _APART = ("tinyldp.runtime", "tinyldp.board", "tinyldp.cpython")  # They differ by interpreter.
+_FIRST = "tinyldp.errors"  # What stays apart imports it while the unit is still loading.
 _FOUND_BY_NAME = ("encode", "RANDOMIZER")  # tinyldp.metric looks for these as MODULE_NAME.
 
 Symbol = tuple[str, str]
@@ -26,6 +28,9 @@ def link(sources: dict[str, str], roots: Iterable[str], unit: str) -> tuple[dict
     joined = _closure(trees, roots)
     names = _joined_names(trees, joined)
     sections = {module: _Section(module, names).of(sources[module]) for module in joined}
+    kept = _lasting_names(trees.values())
+    for section in sections.values():
+        shorten_variables(section, kept)
     for module in joined:
         trees[module].body = _remainder(module, trees[module], names)
     redirect = _Redirect(names, unit)
@@ -39,6 +44,14 @@ def _linked_source(sections: dict[str, ast.Module]) -> str:
     code = {module: ast.unparse(packer.visit(sections[module])) for module in _in_order(sections)}
     parts = [f"# {module}\n{source}\n\n" for module, source in code.items()]
     return "".join([f"{TEXT} = {packer.text!a}\n\n", *parts]).rstrip() + "\n"
+
+
+def _lasting_names(trees: Iterable[ast.Module]) -> set[str]:
+    """Those that calls pass as keywords, or that attributes and `nonlocal` use."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    names = {"self"} | {str(node.arg) for node in nodes if isinstance(node, ast.keyword)}
+    names |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    return names | {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
 
 
 def _closure(trees: dict[str, ast.Module], roots: Iterable[str]) -> list[str]:
@@ -155,7 +168,8 @@ def _in_order(sections: dict[str, ast.Module]) -> list[str]:
         if module not in ordered:
             ordered.append(module)
 
-    for module in sorted(sections, key=lambda module: -len(ast.unparse(sections[module]))):
+    by_size = sorted(sections, key=lambda module: -len(ast.unparse(sections[module])))
+    for module in sorted(by_size, key=lambda module: module != _FIRST):
         add(module)
     return ordered
 

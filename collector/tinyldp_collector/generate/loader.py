@@ -4,10 +4,18 @@ MicroPython parses a file whole, in about five times its size. Compiled or froze
 the unit needs no help, and this does nothing.
 """
 
+# ruff: noqa: F821 - the last line frees the loader's own names, after their use.
+
 import sys
 
-_FEWEST_LINES = 30  # Short sections go together, as each compilation leaves a table of names.
+_FEWEST_LINES = 20  # Short sections go together, as each compilation leaves a table of names.
 _WITHOUT_LINE_NUMBERS = 3  # They take memory, and would count from each section's start.
+
+
+def _take(lines: list[str]) -> str:
+    text = "".join(lines)
+    lines.clear()  # The collector may take any stale word for a pointer to the list.
+    return text
 
 
 def _load(path: str) -> None:
@@ -16,15 +24,15 @@ def _load(path: str) -> None:
     except OSError:
         return
     opt_level = __import__("micropython").opt_level
-    before, section = opt_level(), []
+    before = opt_level()
+    section: list[str] = []
     opt_level(_WITHOUT_LINE_NUMBERS)
     try:
         for line in source:
             section.append(line)
             if line.startswith("#") and len(section) > _FEWEST_LINES:
-                code, section = "".join(section), []
-                exec(code, globals())
-        exec("".join(section), globals())
+                exec(_take(section), globals())
+        exec(_take(section), globals())
     finally:
         opt_level(before)
         source.close()
@@ -33,4 +41,5 @@ def _load(path: str) -> None:
 
 if sys.implementation.name == "micropython":
     _load(__file__[: __file__.rfind("_")] + ".py")
-del _load, sys
+    del sys.modules[__name__]
+del _load, _take, sys

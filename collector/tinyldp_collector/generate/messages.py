@@ -8,7 +8,7 @@ TEXT = "_MESSAGES"
 
 
 class MessagePacker(ast.NodeTransformer):
-    """Replaces each long string in a function by a slice of `text`, which the code must name TEXT."""
+    """Replaces each long string in a function by a slice of `text`, to be named TEXT."""
 
     def __init__(self) -> None:
         self.text = ""

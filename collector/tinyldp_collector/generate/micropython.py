@@ -19,6 +19,11 @@ PACKAGE = Path(tinyldp.__file__).parent
 _FOR_BARE_CPYTHON = ("__init__", "credentials", "stream", "system")
 _LONGEST_INLINE_LABELS = 1024  # bytes; a longer list is read from a file, and takes no RAM
 _LABEL_LISTS = {"values": "label_index", "by": "group_index"}
+_IMPORT_STORED_LABELS = """
+try:
+    from tinyldp.linked_metrics import StoredLabels
+except ImportError:  # Beside the package as mip installs it.
+    from tinyldp.stored_labels import StoredLabels"""
 _FIRST_IMPORT = "import tinyldp.runtime\n"
 _NOTICE = '"""Written by `tinyldp generate`. To change it, edit the plan and generate it again."""'
 _CLIENT_NOTICE = "# From tinyldp (MIT licence), without the comments of its source."
@@ -38,8 +43,8 @@ def write(plan: Plan, directory: Path, frozen: bool = False) -> list[Path]:
     label_files: dict[str, bytes] = {}
     lines = list(_plan_lines(plan, None if frozen else label_files))
     package = _copy_client(directory, _units(plan, bool(label_files)))
-    imports = "from tinyldp.linked_metrics import Budget, Metric, Plan"
-    imports += ", StoredLabels" if label_files else ""
+    imports = "from tinyldp import Budget, Metric, Plan"
+    imports += _IMPORT_STORED_LABELS if label_files else ""
     # All that a stranger may have written goes through ascii(), and so stays a literal.
     source = "\n".join([_NOTICE, "", imports, "", *lines, ""]).encode("ascii")
     written = {"tinyldp_plan.py": source, **label_files}
@@ -82,7 +87,7 @@ def _client_files(units: Units) -> dict[str, str]:
         modules = sorted(f"tinyldp.{root}" for root in roots)
         sources, files[f"{unit}.py"] = link(sources, modules, f"tinyldp.{unit}")
         files[f"{unit}_loader.py"] = _slimmed(loader.__name__)
-        imports += f"import tinyldp.{unit}_loader\n"
+        imports += f"import tinyldp.{unit}_loader\ndel {unit}_loader\n"
     sources["tinyldp"] = sources["tinyldp"].replace(_FIRST_IMPORT, imports)
     return files | {name: sources[_dotted(name)] for name in names}
 
@@ -124,6 +129,9 @@ def _plan_lines(plan: Plan, label_files: dict[str, bytes] | None) -> Iterator[st
     yield "    ],"
     yield ")"
     yield from stored
+    for metric in plan.metrics.values():
+        if metric.kind != "vector":  # All others read their keys as attributes, and need no copy.
+            yield f"del PLAN.metrics[{metric.name!a}].definition"
 
 
 def _store_labels(metric: Metric, key: str, label_files: dict[str, bytes]) -> str:

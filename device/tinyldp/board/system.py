@@ -7,6 +7,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+resolve = str  # A board has no links, and one process.
+rename = os.rename
+
 _locks: dict = {}
 
 
@@ -40,13 +43,10 @@ class Deadline:
         return max(0, self._seconds - time.ticks_diff(time.ticks_ms(), self._start) / 1000)
 
 
-def resolve(path: object) -> str:
-    return str(path)
-
-
 def names(directory: str) -> "Iterable[str]":
     """One at a time: a full outbox's list of them would take 4 KB."""
-    return (entry[0] for entry in os.ilistdir(directory))
+    for entry in os.ilistdir(directory):
+        yield entry[0]
 
 
 def write(path: str, content: bytes) -> None:
@@ -56,10 +56,6 @@ def write(path: str, content: bytes) -> None:
         file.flush()
     if written != len(content):
         raise OSError("the filesystem is full")
-
-
-def rename(source: str, target: str) -> None:
-    os.rename(source, target)
 
 
 def chip_id() -> bytes:

@@ -1,8 +1,56 @@
-"""Files and locks on CPython, for POSIX systems."""
+"""Files and locks on CPython."""
 
-import fcntl
 import os
+import sys
 import time
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _open_lock(path: str) -> int:
+        # A directory cannot be opened here, so a file within stands for it.
+        name = f"{path}/.lock" if os.path.isdir(path) else path
+        return os.open(name, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def _lock(descriptor: int, blocking: bool) -> bool:
+        while True:  # The blocking mode of `locking` gives up after ten seconds.
+            try:
+                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                return True
+            except PermissionError:
+                if not blocking:
+                    return False
+            time.sleep(0.01)
+
+    def _unlock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+    def _sync_rename(target: str) -> None:
+        with open(target, "r+b") as file:  # A directory cannot be flushed here.
+            os.fsync(file.fileno())
+
+else:
+    import fcntl
+
+    def _open_lock(path: str) -> int:
+        return os.open(path, os.O_RDONLY | (0 if os.path.isdir(path) else os.O_CREAT), 0o600)
+
+    def _lock(descriptor: int, blocking: bool) -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if blocking else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        return True
+
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    def _sync_rename(target: str) -> None:
+        descriptor = os.open(os.path.dirname(target), os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 class Lock:
@@ -15,20 +63,18 @@ class Lock:
         self._path = path
 
     def acquire(self, blocking: bool = True) -> bool:
-        create = 0 if os.path.isdir(self._path) else os.O_CREAT
-        self._descriptor = os.open(self._path, os.O_RDONLY | create, 0o600)
+        self._descriptor = _open_lock(self._path)
+        held = False
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | (0 if blocking else fcntl.LOCK_NB))
-        except BaseException as error:
-            os.close(self._descriptor)
-            if isinstance(error, BlockingIOError):
-                return False
-            raise
-        return True
+            held = _lock(self._descriptor, blocking)
+        finally:
+            if not held:
+                os.close(self._descriptor)
+        return held
 
     def release(self) -> None:
         # Closing alone would leave the lock with any child that was forked meanwhile.
-        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        _unlock(self._descriptor)
         os.close(self._descriptor)
 
 
@@ -44,7 +90,7 @@ class Deadline:
 
 def resolve(path: "str | os.PathLike[str]") -> str:
     """One name for the file, so that neither a symlink nor a chdir splits a budget in two."""
-    return os.path.realpath(path)
+    return os.path.realpath(path).replace(os.sep, "/")
 
 
 def names(directory: str) -> list[str]:
@@ -63,11 +109,7 @@ def write(path: str, content: bytes) -> None:
 def rename(source: str, target: str) -> None:
     """Replace `target`, and wait until its directory says so on the disk."""
     os.replace(source, target)
-    directory = os.open(os.path.dirname(target), os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    _sync_rename(target)
 
 
 def chip_id() -> bytes:
