@@ -43,7 +43,9 @@ def from_source(code, capsys, plan):
 @pytest.mark.parametrize("name", ["core", "text", "choice", "memoized"])
 def test_linked_mechanisms_make_the_frames_that_their_source_does(tmp_path, capsys, name):
     plan = tinyldp.load_plan(ROOT / f"tests/plans/{name}.toml")
-    assert Board(tmp_path, plan).run(EVERY_METRIC) == from_source(EVERY_METRIC, capsys, plan)
+    expected = from_source(EVERY_METRIC, capsys, plan)
+    for interpreter in INTERPRETERS:
+        assert Board(tmp_path, plan, interpreter).run(EVERY_METRIC) == expected
 
 
 def test_packed_messages_read_as_they_were_written(tmp_path, capsys, monkeypatch):

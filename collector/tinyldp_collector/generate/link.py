@@ -137,14 +137,15 @@ class _Redirect(ast.NodeTransformer):
         self._names = names
         self._unit = unit
 
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
-        if all(symbol in self._names for symbol in _imports(node)):
-            for alias in node.names:
-                local = alias.asname or alias.name
-                alias.name = self._names[str(node.module), alias.name]
-                alias.asname = None if alias.name == local else local
-            node.module = self._unit
-        return node
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.ImportFrom]:
+        moved, left = ast.ImportFrom(self._unit, [], 0), ast.ImportFrom(node.module, [], 0)
+        for alias in node.names:
+            local, new = alias.asname or alias.name, self._names.get((str(node.module), alias.name))
+            if new:
+                moved.names.append(ast.alias(new, None if new == local else local))
+            else:
+                left.names.append(alias)
+        return [statement for statement in (moved, left) if statement.names]
 
 
 def _remainder(module: str, tree: ast.Module, names: dict[Symbol, str]) -> list[ast.stmt]:
