@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from tinyldp_collector.analysis.answers import Answers, open_store
     from tinyldp_collector.results import Bin, Estimate, Row
     from tinyldp_collector.simulation import Fleet
+    from tinyldp_collector.store import Status
 
-__all__ = ["Answers", "Bin", "Estimate", "Fleet", "Row", "open_store"]
+__all__ = ["Answers", "Bin", "Estimate", "Fleet", "Row", "Status", "open_store"]
 
 _HOMES = {
     "Answers": "analysis.answers",
@@ -19,6 +20,7 @@ _HOMES = {
     "Estimate": "results",
     "Fleet": "simulation",
     "Row": "results",
+    "Status": "store",
     "open_store": "analysis.answers",
 }
 
