@@ -1,15 +1,11 @@
 """One unit's state as a flash image, made by the same C code that the board will read it with."""
 
-import os
-from typing import Any
-
 from tinyldp._native import ffi, lib
 from tinyldp.errors import EntropyError, InputError
 from tinyldp.plan import Plan
-from tinyldp_collector.generate.c import BUDGET_FIELDS
+from tinyldp_collector.host_board import HostBoard, c_plan
 
 _LARGEST_IMAGE = 1 << 26
-_ERASED = b"\xff"
 
 
 def build(
@@ -26,8 +22,10 @@ def build(
     sizes = (page_bytes, pages, write_bytes)
     status = lib.TINYLDP_BAD_ARGUMENT
     if all(0 < size <= _LARGEST_IMAGE for size in (*sizes, page_bytes * pages)):
-        image = bytearray(_ERASED * page_bytes * pages)
-        status = _provision(plan, image, sizes, recover)
+        board = HostBoard(*sizes)
+        start = lib.tinyldp_recover if recover else lib.tinyldp_provision
+        device = ffi.new("tinyldp_device *")
+        status = start(device, board.platform, c_plan(plan.period, plan.budget))
     if status == lib.TINYLDP_BAD_ARGUMENT:
         raise InputError(
             f"cannot use {pages} pages of {page_bytes} bytes, written {write_bytes} at a time: "
@@ -37,45 +35,4 @@ def build(
         )
     if status != lib.TINYLDP_OK:
         raise EntropyError("the operating system's source of randomness failed")
-    return bytes(image)
-
-
-def _provision(plan: Plan, image: bytearray, sizes: tuple[int, int, int], recover: bool) -> int:
-    page_bytes = sizes[0]
-
-    def read(_: object, offset: int) -> int:
-        return int.from_bytes(image[offset : offset + 4], "little")
-
-    def write(_: object, offset: int, words: Any, count: int) -> bool:
-        image[offset : offset + count] = ffi.buffer(words, count)
-        return True
-
-    def erase(_: object, offset: int) -> bool:
-        image[offset : offset + page_bytes] = _ERASED * page_bytes
-        return True
-
-    def entropy(_: object, target: Any, count: int) -> bool:
-        try:
-            ffi.memmove(target, os.urandom(count), count)
-        except (OSError, NotImplementedError):
-            return False
-        return True
-
-    platform = ffi.new("tinyldp_platform *")
-    callbacks = []  # C does not keep them alive.
-    for owner, name, function in (
-        (platform.flash, "read", read),
-        (platform.flash, "write", write),
-        (platform.flash, "erase", erase),
-        (platform, "entropy", entropy),
-        (platform, "clock", lambda _: 0),  # Only the board's first reading starts a period.
-    ):
-        callbacks.append(ffi.callback(ffi.typeof(getattr(owner, name)), function))
-        setattr(owner, name, callbacks[-1])
-    platform.flash.page_bytes, platform.flash.pages, platform.flash.write_bytes = sizes
-
-    budget = {name: getattr(plan.budget, name) for name in BUDGET_FIELDS}
-    settings = ffi.new("tinyldp_plan *", {"period_seconds": plan.period, "budget": budget})
-    start = lib.tinyldp_recover if recover else lib.tinyldp_provision
-    status: int = start(ffi.new("tinyldp_device *"), platform, settings)
-    return status
+    return bytes(board.image)
