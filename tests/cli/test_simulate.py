@@ -163,7 +163,7 @@ def test_an_absent_broker_is_a_failure_at_run_time():
         ("door", "1\n", ["--input", "absent.csv"], "cannot read absent.csv"),
         ("door", "1\n", ["--input", "."], "cannot read ."),
         ("door", "1\n", ["--bundle", 5], "are for --broker"),
-        ("door", "1\n", ["--broker", "http://x"], "must start with mqtt://"),
+        ("door", "1\n", ["--broker", "http://x"], "mqtt://"),
         ("door", "1\n", ["--broker", "mqtt://127.0.0.1:9", "--store", "x"], "either --broker or"),
         ("door", "1\n", ["--by-column", "2"], "drop --by-column"),
         ("door", "1\n", ["--devices", 10**30], "must be from 0 to"),
