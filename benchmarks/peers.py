@@ -30,7 +30,7 @@ LABELS, EPSILON, ZIPF_EXPONENT = 2600, 4.0, 1.1
 TARGET = 100
 # One run measures n·MSE to about 3%. The next best protocols have over twice the error.
 EQUAL_ERROR = 1.25
-OUR_RUNS = 5
+OUR_RUNS = 40  # about two seconds, so that a moment of load weighs no more than it does on a peer
 BUNDLES_AT_ONCE = 32
 PEERS = {
     "pure-ldp": ["pure-ldp==1.2.0", "numpy==2.2.6", "xxhash==3.8.2", "scikit-learn", "statsmodels"],
