@@ -1,7 +1,7 @@
 """Receipts against a broker that drops messages and is killed, and a collector that is too."""
 
+import re
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -19,16 +19,20 @@ from support.collecting import (
     status_of,
     wait_for_accepted,
     wait_until,
+    write_plan,
 )
+from support.forked import doomed_collector
 from tinyldp import frame as layout
 from tinyldp.broker_url import Broker
 from tinyldp.cpython.mqtt import paho_client
 from tinyldp.errors import DeliveryError
 from tinyldp.outbox import Outbox
+from tinyldp_collector.collector import Collector
 
 pytestmark = pytest.mark.slow
 
 OVERFLOW = "messages are being dropped"
+COUNTED = re.compile(rb"/receipts/([0-9a-f]{16})\x14\x00")
 
 
 def test_real_clients(make_broker, db, start_daemon, tmp_path):
@@ -68,7 +72,7 @@ def test_real_clients(make_broker, db, start_daemon, tmp_path):
 class Outboxes:
     """Many devices at once, each keeping its frame until its receipt comes.
 
-    Real clients would spend minutes writing this many reports to disk.
+    Real clients would spend minutes writing this many reports to disk, and paho reading receipts.
     """
 
     def __init__(self, broker):
@@ -76,42 +80,50 @@ class Outboxes:
         self._kept = {}
 
     def keep(self, frames):
-        asking = [bytes([layout.FRAME_WANTING_RECEIPT]) + each[1:] for each in frames]
-        for each in asking:
-            frame_id = each[layout.ID_OFFSET : layout.HEADER_BYTES]
-            self._kept[layout.receipt_topic(PLAN.fleet, frame_id)] = each
-        return on_topics(asking)
+        sent = on_topics(bytes([layout.FRAME_WANTING_RECEIPT]) + each[1:] for each in frames)
+        for topic, each in sent:
+            self._kept[each[layout.ID_OFFSET : layout.HEADER_BYTES].hex().encode()] = topic, each
+        return sent
 
     def retry_until_confirmed(self):
-        client = paho_client(Broker(self._broker.url))
-        client.on_message = lambda _client, _data, message: self._kept.pop(message.topic, None)
+        client, subscribed = paho_client(Broker(self._broker.url)), []
+        client.on_subscribe = lambda *_: subscribed.append(True)
         client.connect(self._broker.host, self._broker.port)
         client.subscribe(f"tinyldp/{PLAN.fleet}/receipts/+")
+        wait_until(lambda: client.loop(0.1) or subscribed)
+        connection, heard = client.socket(), b""
+        connection.settimeout(1)
         while self._kept:
             resent = list(self._kept.values())[:2000]
-            goal, patience = len(self._kept) - len(resent), time.monotonic() + 2
-            firehose.publish(self._broker.port, on_topics(resent))
-            while len(self._kept) > goal and time.monotonic() < patience:
-                client.loop(0.1)
+            goal = len(self._kept) - len(resent)
+            firehose.publish(self._broker.port, resent)
+            with suppress(TimeoutError):
+                while len(self._kept) > goal:
+                    heard = heard[-40:] + connection.recv(1 << 16)  # A receipt may be cut in two.
+                    for frame_id in COUNTED.findall(heard):
+                        self._kept.pop(frame_id, None)
         client.disconnect()
 
 
 @pytest.mark.timeout(1800)
-def test_200_000_frames_through_20_disasters(make_broker, db, start_daemon, tmp_path):
+def test_200_000_frames_through_20_disasters(make_broker, db, tmp_path):
     broker, frames = make_broker("max_queued_messages 300"), noised(200_000)
-    outboxes = Outboxes(broker)
-    daemon = start_daemon(broker.url, db).wait_for("subscribed")
+    outboxes, plan_file = Outboxes(broker), write_plan(tmp_path)
+    with Collector(PLAN, broker.url, db):
+        pass
     for done in range(0, 200_000, 10_000):
-        sent = outboxes.keep(frames[done : done + 10_000])
-        firehose.publish(broker.port, sent[:2000])
-        wait_for_accepted(db, done + 1)
-        daemon.end()
+        with doomed_collector(plan_file, broker.url, db):
+            wait_until(lambda lost=16 * done // 10_000: status_of(db).lost_sessions == lost)
+            outboxes.retry_until_confirmed()
+            sent = outboxes.keep(frames[done : done + 10_000])
+            firehose.publish(broker.port, sent[:2000])
+            wait_for_accepted(db, done + 1)
         overflows = broker.log().count(OVERFLOW)
         firehose.publish(broker.port, sent[2000:] + sent[::5])
         wait_until(lambda before=overflows: broker.log().count(OVERFLOW) > before, "the overflow")
         broker.kill()
         broker.start()
-        daemon = start_daemon(broker.url, db).wait_for("subscribed")
+    with Collector(PLAN, broker.url, db):
         outboxes.retry_until_confirmed()
     assert counts_of(db) == calm_counts(frames, tmp_path)
     assert (status_of(db).accepted, status_of(db).lost_sessions) == (200_000, 20 * 16)

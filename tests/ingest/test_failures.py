@@ -2,7 +2,6 @@
 
 import random
 import resource
-import signal
 import sys
 from pathlib import Path
 
@@ -21,7 +20,9 @@ from support.collecting import (
     status_of,
     wait_for_accepted,
     wait_until,
+    write_plan,
 )
+from support.forked import doomed_collector
 from tinyldp.frame import MAX_MESSAGE_BYTES, report_topic
 from tinyldp_collector.collector import Collector
 
@@ -45,7 +46,7 @@ def wait_for_all(url, frames):
 @pytest.mark.parametrize(
     ("count", "kills"), [(5000, 1), pytest.param(200_000, 20, marks=pytest.mark.slow)]
 )
-def test_sigkill(make_broker, db, start_daemon, tmp_path, count, kills):
+def test_sigkill(make_broker, db, tmp_path, count, kills):
     broker, frames = make_broker(UNBOUNDED_QUEUE), noised(count)
     with Collector(PLAN, broker.url, db):
         pass
@@ -55,9 +56,8 @@ def test_sigkill(make_broker, db, start_daemon, tmp_path, count, kills):
         # Each is killed as soon as it has committed something, with more in hand or queued.
         firehose.publish(broker.port, sent[kill * share : (kill + 1) * share])
         before = status_of(db).accepted
-        daemon = start_daemon(broker.url, db)
-        wait_for_accepted(db, before + 1)
-        assert daemon.end() == -signal.SIGKILL
+        with doomed_collector(write_plan(tmp_path), broker.url, db):
+            wait_for_accepted(db, before + 1)
     with Collector(PLAN, broker.url, db):
         firehose.publish(broker.port, sent[kills * share :])
         wait_for_all(db, frames)

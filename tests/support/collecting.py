@@ -118,11 +118,15 @@ class Daemon:
         return self.process.wait(120)
 
 
+def write_plan(directory):
+    (plan_file := directory / "metrics.toml").write_text(plan_text())
+    return plan_file
+
+
 @pytest.fixture
 def start_daemon(tmp_path):
     """Starts collectors of PLAN, and kills those that are left."""
-    plan_file = tmp_path / "metrics.toml"
-    plan_file.write_text(plan_text())
+    plan_file = write_plan(tmp_path)
     with ExitStack() as running:
 
         def start(broker_url, store, *options):

@@ -1,0 +1,29 @@
+"""Collectors to kill: real processes, forked from one that has done the importing for them all."""
+
+import multiprocessing
+import signal
+import sys
+from contextlib import contextmanager
+
+from tinyldp_collector.cli import main
+
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["tinyldp_collector.cli.collect"])
+
+
+def _collect(arguments):
+    sys.exit(main(["collect", *arguments]))
+
+
+@contextmanager
+def doomed_collector(plan_file, broker_url, store):
+    """`tinyldp collect`, which gets SIGKILL at the end of the block."""
+    arguments = [str(plan_file), "--broker", broker_url, "--store", str(store)]
+    process = _context.Process(target=_collect, args=[arguments])
+    process.start()
+    try:
+        yield
+    finally:
+        process.kill()
+        process.join()
+    assert process.exitcode == -signal.SIGKILL
