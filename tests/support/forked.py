@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from tinyldp_collector.cli import main
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["tinyldp_collector.cli.collect"])
+# Each child runs the imports of the main script, which is pytest's; Typer loads pydantic late.
+_context.set_forkserver_preload(["pytest", "pydantic.main", "tinyldp_collector.cli.collect"])
 
 
 def _collect(arguments):
