@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from tinyldp.clock import Position
     from tinyldp.transaction import Transaction
 
 _FIRST_PATIENCE_SECONDS = 2  # of silence, before frames without a receipt are sent again
@@ -62,9 +63,7 @@ class Delivery:
             patience *= 2
 
     def _attempt(self, numbers: list[int], patience: float) -> None:
-        with self._begin() as transaction:
-            now = transaction.state.position
-        receipts = None
+        now, receipts = self._now(), None
         for number in numbers:
             entry = self._outbox.get(number)
             if entry is None or entry.expired(now):
@@ -86,6 +85,10 @@ class Delivery:
                 self._settle(number, "")
         if receipts:
             receipts.collect(patience)
+
+    def _now(self) -> "Position":
+        with self._begin() as transaction:  # Apart, so that the rest of the state is freed.
+            return transaction.state.position
 
     def _settle(self, number: int, loss: str) -> None:
         if not loss:

@@ -20,6 +20,9 @@ def fresh(source: "Source" = urandom) -> bytes:
         sample = bytes(source(_BYTES))
     except Exception as error:
         raise EntropyError(f"the source of randomness failed: {error!r}")
-    if len(sample) != _BYTES or len(set(sample)) < _FEWEST_DISTINCT:
+    distinct = 0
+    for index, byte in enumerate(sample):  # A set of them is a large piece of a small heap.
+        distinct += byte not in sample[:index]
+    if len(sample) != _BYTES or distinct < _FEWEST_DISTINCT:
         raise EntropyError("the source of randomness is stuck, or gave too few bytes")
     return sample

@@ -11,17 +11,17 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 DRAFT = ".new"
-_CHECK_BYTES = 8
+CHECK_BYTES = 8
 
 
 def seal(content: bytes) -> bytes:
     """The content, followed by its checksum."""
-    return content + sha256(content).digest()[:_CHECK_BYTES]
+    return content + sha256(content).digest()[:CHECK_BYTES]
 
 
 def unseal(sealed: bytes) -> "bytes | None":
     """The content, or None if any of it was changed or cut off."""
-    content = sealed[:-_CHECK_BYTES]
+    content = sealed[:-CHECK_BYTES]
     return content if seal(content) == sealed else None
 
 

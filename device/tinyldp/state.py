@@ -59,15 +59,16 @@ class State:
         return sha256(b"frame" + material).digest()
 
     def to_bytes(self) -> bytes:
-        at = self.position
-        fields: list[object] = [_MAGIC]
-        fields += self.ledger.caps + self.ledger.spent
-        fields += [at.length, at.period, at.high, at.stepped_back_to, at.elapsed, at.reading]
-        fields += [at.age, int(at.knows_date), self.seed, self.secret, self.last_entropy]
-        fields += [self.next_frame] + [self.losses[cause] for cause in LOSSES]
-        fields += self.next_slot
-        marks = [pack(_MARK, key, mark) for key, mark in sorted(self.ledger.marks.items())]
-        return seal(pack(_LAYOUT, *fields) + b"".join(marks))
+        at = self.position  # In parts, since one list of all the fields would take a kilobyte.
+        content = _MAGIC + pack("<10Q", *(self.ledger.caps + self.ledger.spent))
+        content += pack("<4I", at.length, at.period, at.high, at.stepped_back_to)
+        content += pack("<IIQB", at.elapsed, at.reading, at.age, int(at.knows_date))
+        content += self.seed + self.secret + self.last_entropy
+        content += pack("<5Q", self.next_frame, *map(self.losses.get, LOSSES))
+        content += pack("<qQ", *self.next_slot)
+        for pair in sorted(self.ledger.marks.items()):
+            content += pack(_MARK, *pair)
+        return seal(content)
 
 
 def parse(sealed: bytes) -> "State | None":
@@ -79,12 +80,14 @@ def parse(sealed: bytes) -> "State | None":
     fields = list(unpack_from(_LAYOUT, content))
 
     def take(count: int) -> "list[Any]":
-        return [fields.pop(0) for _ in range(count)]
+        taken, fields[:count] = fields[:count], []
+        return taken
 
     if take(1) != [_MAGIC]:
         return None
-    marks = dict(unpack_from(_MARK, content, start) for start in range(fixed, len(content), mark))
-    ledger = Ledger(take(ACCOUNTS), take(ACCOUNTS), marks)
+    ledger = Ledger(take(ACCOUNTS), take(ACCOUNTS), {})
+    for start in range(fixed, len(content), mark):
+        ledger.marks.update([unpack_from(_MARK, content, start)])
     at = Position(*take(1))
     at.period, at.high, at.stepped_back_to, at.elapsed, at.reading, at.age = take(6)
     at.knows_date = take(1) != [0]

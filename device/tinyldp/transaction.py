@@ -3,6 +3,7 @@
 from tinyldp import files
 from tinyldp.clock import LAST_READING
 from tinyldp.errors import StateError
+from tinyldp.files import CHECK_BYTES
 from tinyldp.runtime import system
 from tinyldp.state import State, parse
 
@@ -30,7 +31,7 @@ class Transaction:
         self._path = path
         self._clock = clock
         self._read_only = read_only
-        self._unchanged = b""
+        self._unchanged = b""  # the checksum of a state that needs no saving
         self._lock = system.Lock(path + LOCK)
 
     def __enter__(self) -> "Transaction":
@@ -55,9 +56,10 @@ class Transaction:
     def save_changes(self) -> None:
         """Make the state durable, unless nothing has moved but the clock, and that not far."""
         content = self.state.to_bytes()
-        if content != self._unchanged:
+        checksum = content[-CHECK_BYTES:]
+        if checksum != self._unchanged:
             files.replace(self._path, content)
-            self._unchanged = content
+            self._unchanged = checksum
 
     def _begin(self) -> None:
         if not files.settle(self._path):
@@ -75,7 +77,7 @@ class Transaction:
         if state.position.worth_saving:
             self.save_changes()
         else:
-            self._unchanged = state.to_bytes()
+            self._unchanged = state.to_bytes()[-CHECK_BYTES:]
 
     def _missing(self) -> StateError:
         return StateError(
