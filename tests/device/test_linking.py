@@ -3,9 +3,10 @@
 import pytest
 
 import tinyldp
+from support import romfs
 from support.device import INTERPRETERS, NOON, Board, make_plan
 from support.tools import ROOT
-from tinyldp_collector.generate.micropython import board_modules
+from tinyldp_collector.generate.micropython import board_modules, write
 
 EVERY_METRIC = """
 from tinyldp.kernel import Generator
@@ -48,8 +49,16 @@ def test_linked_mechanisms_make_the_frames_that_their_source_does(tmp_path, caps
         assert Board(tmp_path, plan, interpreter).run(EVERY_METRIC) == expected
 
 
-def test_packed_messages_read_as_they_were_written(tmp_path, capsys, monkeypatch):
-    printed = Board(tmp_path / "board", make_plan()).run(ERRORS, NOON=NOON)
+@pytest.mark.parametrize("form", ["source", "compiled", "frozen"])
+def test_messages_read_as_they_were_written(tmp_path, capsys, monkeypatch, form):
+    board = Board(tmp_path / "board", make_plan())
+    library = board.directory / "lib"
+    if form == "compiled":
+        romfs.compile_in_place(library)
+    if form == "frozen":
+        (library / "tinyldp/linked.messages").unlink()
+        write(make_plan(), library, frozen=True)
+    printed = board.run(ERRORS, NOON=NOON)
     monkeypatch.chdir(tmp_path)
     assert len(printed) == 5
     assert printed == [

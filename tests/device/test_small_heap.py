@@ -15,7 +15,7 @@ epsilon = 4
 values = {json.dumps(LABELS, ensure_ascii=False)}
 """
 
-MOST_IN_USE = 57_500  # bytes; a report needs about 6 KB more while it runs
+MOST_IN_USE = 57_000  # bytes; a report needs about 6 KB more while it runs
 
 REPORT = """
 import gc

@@ -10,7 +10,7 @@ import builtins
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from tinyldp_collector.generate.messages import TEXT, MessagePacker
+from tinyldp_collector.generate.messages import Messages
 from tinyldp_collector.generate.shorten import shorten_variables
 from tinyldp_collector.generate.slim import drop_unused_imports
 
@@ -22,7 +22,9 @@ Symbol = tuple[str, str]
 """A module, and a name that it defines."""
 
 
-def link(sources: dict[str, str], roots: Iterable[str], unit: str) -> tuple[dict[str, str], str]:
+def link(
+    sources: dict[str, str], roots: Iterable[str], unit: str, messages: Messages | None
+) -> tuple[dict[str, str], str]:
     """Join `roots` and all they import as the module `unit`. Gives new `sources`, and its own."""
     trees = {module: ast.parse(source) for module, source in sources.items()}
     joined = _closure(trees, roots)
@@ -31,6 +33,8 @@ def link(sources: dict[str, str], roots: Iterable[str], unit: str) -> tuple[dict
     kept = _lasting_names(trees.values())
     for section in sections.values():
         shorten_variables(section, kept)
+        if messages:
+            messages.visit(section)
     for module in joined:
         trees[module].body = _remainder(module, trees[module], names)
     redirect = _Redirect(names, unit)
@@ -40,10 +44,8 @@ def link(sources: dict[str, str], roots: Iterable[str], unit: str) -> tuple[dict
 
 def _linked_source(sections: dict[str, ast.Module]) -> str:
     """A comment heads each section, and so tells the loader where it may cut."""
-    packer = MessagePacker()
-    code = {module: ast.unparse(packer.visit(sections[module])) for module in _in_order(sections)}
-    parts = [f"# {module}\n{source}\n\n" for module, source in code.items()]
-    return "".join([f"{TEXT} = {packer.text!a}\n\n", *parts]).rstrip() + "\n"
+    parts = [f"# {module}\n{ast.unparse(sections[module])}\n" for module in _in_order(sections)]
+    return "\n".join(parts)
 
 
 def _lasting_names(trees: Iterable[ast.Module]) -> set[str]:

@@ -1,17 +1,24 @@
-"""Packs error messages into one string, since MicroPython spends some 50 bytes on each apart."""
+"""Moves error messages to a file, from which a board reads one when it needs it."""
 
 import ast
 
-from tinyldp_collector.generate.slim import LONGEST_INTERNED
+FILE = "linked.messages"
+READER_NAME = "_message"
+READER = f"""def {READER_NAME}(start):
+    try:
+        with open(__file__[:__file__.rfind('linked_')] + {FILE!a}, 'rb') as file:
+            file.seek(start)
+            return file.readline()[:-1].decode()
+    except OSError:
+        return 'see byte %d of {FILE}' % start
+"""
 
-TEXT = "_MESSAGES"
 
-
-class MessagePacker(ast.NodeTransformer):
-    """Replaces each long string in a function by a slice of `text`, to be named TEXT."""
+class Messages(ast.NodeTransformer):
+    """Replaces each sentence in a function by a call of READER. `content` is that of FILE."""
 
     def __init__(self) -> None:
-        self.text = ""
+        self.content = b""
         self._in_function = False
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
@@ -21,23 +28,20 @@ class MessagePacker(ast.NodeTransformer):
         return node
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        if self._in_function and isinstance(node.value, str) and len(node.value) > LONGEST_INTERNED:
-            return self._slice(node.value)
-        return node
+        return (self._reference(node.value) if isinstance(node.value, str) else None) or node
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
-        template = "".join(map(_template, node.values))
-        if not self._in_function or len(template) <= LONGEST_INTERNED:
-            return node
-        fields = [part for part in node.values if isinstance(part, ast.FormattedValue)]
-        method = ast.Attribute(self._slice(template), "format")
-        return ast.Call(method, [field.value for field in fields], [])
+        template = self._reference("".join(map(_template, node.values)))
+        fields = [part.value for part in node.values if isinstance(part, ast.FormattedValue)]
+        return ast.Call(ast.Attribute(template, "format"), fields, []) if template else node
 
-    def _slice(self, message: str) -> ast.expr:
-        if message not in self.text:
-            self.text += message
-        start = self.text.index(message)
-        return ast.parse(f"{TEXT}[{start}:{start + len(message)}]", mode="eval").body
+    def _reference(self, text: str) -> ast.expr | None:
+        if not self._in_function or text.count(" ") < 2 or "\n" in text:
+            return None
+        line = text.encode() + b"\n"
+        if line not in self.content:
+            self.content += line
+        return ast.Call(ast.Name(READER_NAME), [ast.Constant(self.content.index(line))], [])
 
 
 def _template(part: ast.expr) -> str:

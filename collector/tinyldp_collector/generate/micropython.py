@@ -11,7 +11,7 @@ from tinyldp.errors import InputError
 from tinyldp.labels import pack
 from tinyldp.metric import Metric
 from tinyldp.plan import Plan
-from tinyldp_collector.generate import loader
+from tinyldp_collector.generate import loader, messages
 from tinyldp_collector.generate.link import link
 from tinyldp_collector.generate.slim import slim
 
@@ -42,7 +42,7 @@ def write(plan: Plan, directory: Path, frozen: bool = False) -> list[Path]:
     """Write the plan, any long label lists and the client, and return their paths."""
     label_files: dict[str, bytes] = {}
     lines = list(_plan_lines(plan, None if frozen else label_files))
-    package = _copy_client(directory, _units(plan, bool(label_files)))
+    package = _copy_client(directory, _units(plan, bool(label_files)), frozen)
     imports = "from tinyldp import Budget, Metric, Plan"
     imports += _IMPORT_STORED_LABELS if label_files else ""
     # All that a stranger may have written goes through ascii(), and so stays a literal.
@@ -68,28 +68,33 @@ def _units(plan: Plan, has_label_files: bool) -> Units:
     return ("linked_client", frozenset(client)), ("linked_metrics", frozenset(metrics))
 
 
-def _copy_client(directory: Path, units: Units) -> Path:
+def _copy_client(directory: Path, units: Units, frozen: bool) -> Path:
     package = directory / "tinyldp"
     if (package / "cpython" / "plan_file.py").exists():
         raise InputError(f"{package} is a whole tinyldp package; write to another directory")
-    for name, source in _client_files(units).items():
+    for name, content in _client_files(units, frozen).items():
         (package / name).parent.mkdir(parents=True, exist_ok=True)
-        (package / name).write_text(f"{_CLIENT_NOTICE}\n{source}", "utf-8", newline="\n")
+        (package / name).write_bytes(content)
     return package
 
 
 @cache
-def _client_files(units: Units) -> dict[str, str]:
+def _client_files(units: Units, frozen: bool) -> dict[str, bytes]:
     names = [*board_modules(), *(f"cpython/{name}.py" for name in _FOR_BARE_CPYTHON)]
     sources = {_dotted(name): _slimmed(_dotted(name)) for name in names}
-    files, imports = {}, _FIRST_IMPORT
+    texts = None if frozen else messages.Messages()  # Frozen strings take no RAM.
+    code, imports, reader = {}, _FIRST_IMPORT, messages.READER
     for unit, roots in units:
         modules = sorted(f"tinyldp.{root}" for root in roots)
-        sources, files[f"{unit}.py"] = link(sources, modules, f"tinyldp.{unit}")
-        files[f"{unit}_loader.py"] = _slimmed(loader.__name__)
+        sources, linked = link(sources, modules, f"tinyldp.{unit}", texts)
+        code[f"{unit}.py"] = f"{reader}\n{linked}" if texts else linked
+        code[f"{unit}_loader.py"] = _slimmed(loader.__name__)
         imports += f"import tinyldp.{unit}_loader\ndel {unit}_loader\n"
+        reader = f"from tinyldp.{unit} import {messages.READER_NAME}\n"
     sources["tinyldp"] = sources["tinyldp"].replace(_FIRST_IMPORT, imports)
-    return files | {name: sources[_dotted(name)] for name in names}
+    code |= {name: sources[_dotted(name)] for name in names}
+    files = {name: f"{_CLIENT_NOTICE}\n{source}".encode() for name, source in code.items()}
+    return {**files, messages.FILE: texts.content} if texts else files
 
 
 @cache

@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterable
 from types import ModuleType
 
-LONGEST_INTERNED = 10  # MicroPython keeps a string this short as it does a name, with no object.
+_LONGEST_INTERNED = 10  # MicroPython keeps a string this short as it does a name, with no object.
 _UNUSED_AT_RUN_TIME = {"TYPE_CHECKING", "__all__"}
 
 
@@ -23,7 +23,7 @@ def slim(source: str, module: ModuleType) -> str:
 
 
 def _is_small(value: object) -> bool:
-    return type(value) is int or (type(value) is str and len(value) <= LONGEST_INTERNED)
+    return type(value) is int or (type(value) is str and len(value) <= _LONGEST_INTERNED)
 
 
 class _Slimmer(ast.NodeTransformer):
