@@ -168,7 +168,8 @@ class Flash:
     fuse = 1 << 29
     def __init__(self, image): self.data = bytearray(image)
     def readblocks(self, block, buffer, offset=0):
-        buffer[:] = self.data[block * 512 + offset :][: len(buffer)]
+        start = block * 512 + offset
+        buffer[:] = self.data[start : start + len(buffer)]
     def writeblocks(self, block, buffer, offset=0):
         start, count = block * 512 + offset, max(0, min(len(buffer), self.fuse))
         self.data[start : start + count] = bytes(buffer)[:count]
