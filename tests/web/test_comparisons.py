@@ -1,8 +1,9 @@
-"""Differences in which one side lacks a row, or a time range lacks an end."""
+"""Differences at their edges: a side lacks a row, a range lacks an end, or zero is near."""
 
 from support.cli import run
-from support.web import DAY, DatelessFleet, lab_plan, small_plan, today
-from tinyldp_collector import open_store
+from support.web import DAY, DatelessFleet, get, lab_plan, small_plan, today
+from tinyldp_collector import Row, open_store
+from tinyldp_collector.analysis.presentation import figures
 from tinyldp_collector.simulation import Fleet
 
 
@@ -45,3 +46,24 @@ def test_the_compare_command_takes_a_round_and_a_version(lab_store):
     ]
     assert reports == [2000, 0]
     assert "has no version" in run(*command, "--version", "0").stderr
+
+
+def test_ranges_still_meet_if_the_clock_ticks_between_reading_them(lab_store):
+    noon = today() - DAY // 2
+    with open_store(lab_store) as answers:
+        exact, ticked = (
+            answers.compare("fruit", since=noon, versus_until=noon + tick) for tick in (0, 1)
+        )
+    assert ticked == exact
+
+
+def test_an_interval_that_just_holds_zero_shows_it():
+    row = Row.around("a", 0.0097, 0.005)
+    assert row.noise
+    assert figures(row, True, True, row.stderr) == ("+1.0%", "-0.0% to +1.9%")
+
+
+def test_a_range_without_data_is_not_called_unchanged(lab):
+    panel = get(lab, "panel/answer", metric="fruit", versus_until=today() - 9 * DAY).text
+    assert "nothing to compare" in panel
+    assert "Nothing stands out" not in panel

@@ -37,7 +37,8 @@ def figures(row: Row, shares: bool, difference: bool, stderr: float) -> tuple[st
     """The estimate and the interval, with as many digits as `stderr` can back."""
     scale, unit = (100, "%") if shares else (1, "")
     decimals = 1 - math.floor(math.log10(max(2 * scale * stderr, 1e-3 if shares else 1e-30)))
-    pattern = f"{'+' if difference else ''}z,.{max(decimals, 0)}f"
+    # A difference keeps its sign when it rounds to zero: that shows whether an interval holds zero.
+    pattern = f"{'+' if difference else 'z'},.{max(decimals, 0)}f"
     best, low, high = (
         f"{scale * number:{pattern}}{unit}" for number in shown_numbers(row, shares, difference)
     )

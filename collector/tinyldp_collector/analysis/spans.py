@@ -54,9 +54,10 @@ class Span(NamedTuple):
 
     def ending_before(self, later: Span, period: int) -> Span:
         """The span, less the period that it would share with `later` only because they meet."""
-        if self.until is None or self.until != later.since:
+        # An age such as 7d, given for both, may be read on either side of a tick of the clock.
+        if self.until is None or later.since is None or abs(self.until - later.since) > 1:
             return self
-        return Span(self.since, self.until - self.until % period)
+        return Span(self.since, later.since - later.since % period)
 
 
 def seconds(moment: Moment | None) -> int | None:
