@@ -19,6 +19,8 @@ Z95 = 1.959963984540054
 """Standard errors on each side of a 95% interval."""
 
 _ROW_COLUMNS = ("value", "estimate", "unbiased", "stderr", "low", "high", "noise")
+# A gap in a trend, or no data, would otherwise leave columns of objects, where `~True` is -2.
+_PANDAS_TYPES = dict.fromkeys(_ROW_COLUMNS[1:], "float64") | {"noise": "boolean"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,8 +134,9 @@ class Estimate:
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further JSON fields, such as the versions that were combined or a vector's round."""
 
-    def row(self, value: str, group: str | None = None) -> Row:
+    def row(self, value: str | int, group: str | None = None) -> Row:
         """The row for `value`, in `group` if rows of several groups are present."""
+        value = row_name(value)
         found = [row for row in self.rows if row.value == value and group in (None, row.group)]
         if len(found) > 1:
             raise InputError(f"metric {self.metric!r} is split: say which group's {value!r}")
@@ -188,7 +191,7 @@ class Estimate:
         import pandas
 
         columns, records = self.to_table()
-        frame = pandas.DataFrame(records, columns=columns)
+        frame = pandas.DataFrame(records, columns=columns).astype(_PANDAS_TYPES)
         for column in {"since", "until"}.intersection(columns):
             frame[column] = pandas.to_datetime(frame[column], utc=True)
         return frame
@@ -210,6 +213,11 @@ class Estimate:
             for each in self.periods or ()
             for record in each._records() or [{}]
         ]
+
+
+def row_name(value: str | int) -> str:
+    """A flag's rows may be asked for as True and False, and a vector's by number."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def rows_from_columns(*columns: Sequence[Any]) -> list[Row]:

@@ -11,7 +11,7 @@ from tinyldp_collector.analysis.question import Question
 from tinyldp_collector.analysis.spans import Moment, Span
 from tinyldp_collector.analysis.versions import Version, find_versions
 from tinyldp_collector.estimators import Query
-from tinyldp_collector.results import Estimate
+from tinyldp_collector.results import Estimate, row_name
 from tinyldp_collector.store import Location, Status, Store, connect
 
 
@@ -42,11 +42,11 @@ class Answers:
         since: Moment | None = None,
         until: Moment | None = None,
         per_period: bool = False,
-        value: str | None = None,
+        value: str | int | None = None,
         group: str | None = None,
         round: int | None = None,
         fleet: str | None = None,
-        version: str | None = None,
+        version: str | int | None = None,
     ) -> Estimate:
         """Estimate a metric from the periods that overlap the time from `since` up to `until`.
 
@@ -54,7 +54,7 @@ class Answers:
         `group` for one group of a split metric; `round` for one round of a vector. `fleet` is
         needed when several have the metric, and `version` picks one version by its fingerprint.
         """
-        span, question = Span.of(since, until), Question(Query(value, round), group, self._solve)
+        span, question = Span.of(since, until), self._question(value, round, group)
         versions = self._read(find_versions(self.metrics(), metric, fleet, version), span)
         return question.trend(versions, span) if per_period else question.estimate(versions, span)
 
@@ -68,10 +68,10 @@ class Answers:
         until: Moment | None = None,
         versus_since: Moment | None = None,
         versus_until: Moment | None = None,
-        value: str | None = None,
+        value: str | int | None = None,
         round: int | None = None,
         fleet: str | None = None,
-        version: str | None = None,
+        version: str | int | None = None,
     ) -> Estimate:
         """`group` minus the group `versus`, or one time range minus the `versus_` range.
 
@@ -82,7 +82,7 @@ class Answers:
         span, other = Span.of(since, until), Span.of(versus_since, versus_until)
         if (versus is None) == (other == (None, None)):
             raise InputError("compare either with another group or with another time range")
-        question = Question(Query(value, round), group, self._solve)
+        question = self._question(value, round, group)
         metrics = find_versions(self.metrics(), metric, fleet, version)
         if versus is not None:
             return question.versus_group(self._read(metrics, span), span, versus)
@@ -101,6 +101,11 @@ class Answers:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    def _question(self, value: str | int | None, round: int | None, group: str | None) -> Question:
+        return Question(
+            Query(None if value is None else row_name(value), round), group, self._solve
+        )
 
     def _read(self, metrics: list[Metric], span: Span) -> list[Version]:
         return [Version(metric, self._store.tallies(metric, *span)) for metric in metrics]

@@ -110,6 +110,7 @@ def _group(metric: Metric, name: str) -> str:
     if metric.groups == 1:
         raise InputError(f"metric {metric.name!r} has no groups: its plan gives it no `by`")
     names = [*metric.by, OTHER][: metric.groups]
+    name = str(name)
     if canonical(name) not in names:
         raise InputError(f"metric {metric.name!r} has no group {name!r}{did_you_mean(name, names)}")
     return canonical(name)

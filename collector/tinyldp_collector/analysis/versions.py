@@ -60,7 +60,7 @@ def fingerprint_text(metric: Metric) -> str:
 
 
 def find_versions(
-    known: Sequence[Metric], name: str, fleet: str | None, version: str | None
+    known: Sequence[Metric], name: str, fleet: str | None, version: str | int | None
 ) -> list[Metric]:
     """The versions of one fleet's metric, in the order of `known`; just one if it is named."""
     if fleet is not None:
@@ -74,7 +74,8 @@ def find_versions(
         raise InputError(f"the store has no metric {name!r}{hint}")
     if version is not None:
         by_text = {fingerprint_text(metric): metric for metric in found}
-        if (text := version.lower().removeprefix("0x")) not in by_text:
+        text = version.lower().removeprefix("0x") if isinstance(version, str) else f"{version:08x}"
+        if text not in by_text:
             hint = did_you_mean(text, by_text)
             raise InputError(f"metric {name!r} has no version {version!r}{hint}")
         found = [by_text[text]]
