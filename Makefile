@@ -5,6 +5,7 @@ export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/sbin
 # Tests already run side by side, and more threads in each only slow them.
 test test-slow: export OPENBLAS_NUM_THREADS = 1
 
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -rfEs
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard native/*.py native/src/* native/include/*/*.h)
 
 .PHONY: demo test test-slow lint tools clean
@@ -13,10 +14,10 @@ demo: .venv/installed
 	$(BIN)/tinyldp demo
 
 test: .venv/dev-installed tools
-	$(BIN)/pytest -n auto --maxprocesses 4 -rs
+	$(PYTEST)
 
 test-slow: .venv/dev-installed tools
-	$(BIN)/pytest -n auto --maxprocesses 4 -rs -m slow
+	$(PYTEST) -m slow
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -40,6 +41,7 @@ clean:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
 
-.tools/installed: scripts/get_tools.py | .venv/dev-installed
+.tools/installed: scripts/get_tools.py | .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet py-rattler
 	$(BIN)/python scripts/get_tools.py .tools
 	touch $@
