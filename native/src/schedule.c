@@ -34,6 +34,10 @@ static void clear(tinyldp_sample *sample) {
     sample->owed = 0;
 }
 
+static bool knows_date(const tinyldp_device *device) {
+    return device->record.state.time.stepped_back_to != 0;
+}
+
 /* Follows the ledger's `high`, which a clock that wobbles or is corrected does not move. */
 static tinyldp_status catch_up(tinyldp_schedule *schedule, tinyldp_device *device) {
     if (schedule == NULL || schedule->samples == NULL) {
@@ -44,11 +48,15 @@ static tinyldp_status catch_up(tinyldp_schedule *schedule, tinyldp_device *devic
         return status;
     }
     const uint32_t period = device->record.state.time.high;
+    /* The first date gives periods new numbers. It ends none, and the old ones are not reported. */
+    const bool renumbered = knows_date(device) != schedule->dated;
     const uint32_t ended = tinyldp_min(period - schedule->period, MOST_OWED);
     const bool opted_out = tinyldp_is_opted_out(device);
     for (size_t i = 0; i < schedule->count; i++) {
         tinyldp_sample *sample = &schedule->samples[i];
-        if (ended != 0) {
+        if (renumbered) {
+            sample->owed = 0;
+        } else if (ended != 0) {
             sample->owed = (uint8_t)tinyldp_min(sample->owed + ended, MOST_OWED);
             sample->turn = (uint32_t)device->generator.draw(&device->generator);
         }
@@ -57,6 +65,7 @@ static tinyldp_status catch_up(tinyldp_schedule *schedule, tinyldp_device *devic
         }
     }
     schedule->period = period;
+    schedule->dated = knows_date(device);
     return opted_out ? TINYLDP_OPTED_OUT : TINYLDP_OK;
 }
 
@@ -81,6 +90,7 @@ tinyldp_status tinyldp_schedule_start(tinyldp_schedule *schedule, tinyldp_device
         schedule->samples = samples;
         schedule->count = count;
         schedule->period = device->record.state.time.high;
+        schedule->dated = knows_date(device);
     }
     return status;
 }

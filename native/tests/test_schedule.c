@@ -120,6 +120,16 @@ TEST(the_schedule_runs_on_uptime) {
     CHECK(now >= 5 + DAY && now < 5 + 2 * DAY);
 }
 
+TEST(the_first_date_ends_no_period) {
+    new_device(10 * COST);
+    now = 5;
+    samples[0].channel = &metric_event;
+    OK(tinyldp_schedule_start(&schedule, &device, samples, 1));
+    now = MIDNIGHT + HOUR;
+    observe(2);
+    CHECK(next_output() == 2 && frame_period(frame) == MIDNIGHT / DAY);
+}
+
 TEST(observing_leaves_no_trace_in_the_ledger) {
     static const uint32_t starts[] = {MIDNIGHT, 5};
     for (unsigned i = 0; i < 2; i++) {

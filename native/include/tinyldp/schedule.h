@@ -31,6 +31,7 @@ typedef struct tinyldp_schedule {
     tinyldp_sample *samples;
     size_t count;
     uint32_t period;
+    bool dated; /* the period is counted from 1970, not from provisioning */
 } tinyldp_schedule;
 
 /* Call it after a boot that lost RAM. The first reports come in the next period. */

@@ -108,6 +108,7 @@ static void prove_schedule(void) {
     uint32_t seconds;
     FROM_ANYWHERE(tinyldp_schedule_start(&schedule, &device, &sample, 1));
     schedule.samples = &sample, schedule.count = 1, schedule.period = any_word();
+    schedule.dated = any_bool();
     ANYTHING_IN(sample.picks), ANYTHING_IN(sample.turn), ANYTHING_IN(kept);
     sample.owed = (uint8_t)Frama_C_interval(0, TINYLDP_SAMPLE_PERIODS - 1);
     /*@ split sample.owed; */
