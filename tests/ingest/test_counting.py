@@ -226,3 +226,11 @@ def test_seen_ids_agree_with_a_set():
         assert set(seen.among(5, np.array(sorted(asked), np.uint64)).tolist()) == asked & truth
         seen.add(IdBlock(5, chance.choice([1, 2]), np.array(sorted(asked - truth), np.uint64)))
         truth |= asked
+
+
+@pytest.mark.parametrize("step", [2, 1 << 44])
+def test_a_long_run_of_ids_finds_each_of_them_and_no_neighbour(step):
+    ids = np.arange(1, 300_011, dtype=np.uint64) * np.uint64(step)
+    seen = SeenIds([IdBlock(7, 100, ids)], ALL_PARTITIONS)
+    asked = np.concatenate([ids - 1, ids, ids + 1, np.array([0, 2**64 - 1], np.uint64)])
+    assert np.array_equal(seen.among(7, asked), ids)

@@ -14,13 +14,37 @@ Ids = NDArray[np.uint64]
 _GROWTH = 8
 # Longer runs are left alone, which bounds a merge's pause and the memory that it borrows.
 _LONGEST_MERGE = 1 << 26
+# Beyond these sizes, a search of a run spends its time waiting for memory.
+_CACHED_RUN, _FEW_IDS = 1 << 18, 256
+_MARK_BITS = 6
+
+
+class _Run:
+    """Sorted ids, with every 64th copied into a list that is short enough to stay in the cache."""
+
+    def __init__(self, ids: Ids) -> None:
+        self.ids = ids
+        self._marks = ids[:: 1 << _MARK_BITS].copy()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def holds(self, ids: Ids) -> NDArray[np.bool_]:
+        if len(self) <= _CACHED_RUN or len(ids) <= _FEW_IDS:
+            at = self.ids.searchsorted(ids)
+        else:
+            # Each step is taken for all the ids at once, so that their cache misses overlap.
+            at = (self._marks.searchsorted(ids, "right") - 1).clip(0) << _MARK_BITS
+            for bit in reversed(range(_MARK_BITS)):
+                at += (self.ids.take(at + (1 << bit), mode="clip") <= ids) * (1 << bit)
+        return np.asarray(self.ids.take(at, mode="clip") == ids)
 
 
 class SeenIds:
     """An exact set. Unlike a hash table it has no slack, and no ids that are slow to look up."""
 
     def __init__(self, blocks: Iterable[IdBlock], partitions: frozenset[int]) -> None:
-        self._runs: dict[int, dict[int, list[Ids]]] = {}  # by period number, then by its end
+        self._runs: dict[int, dict[int, list[_Run]]] = {}  # by period number, then by its end
         ours = np.isin(np.arange(PARTITIONS), list(partitions))
         # A bytearray grows in place, so loading needs no second copy of all the ids.
         loaded: dict[tuple[int, int], bytearray] = {}
@@ -37,16 +61,16 @@ class SeenIds:
         if not len(block.ids):
             return
         runs = self._runs.setdefault(block.period, {}).setdefault(block.ends, [])
-        runs.append(block.ids)
-        while len(runs) > 1 and len(runs[-2]) < min(_GROWTH * len(runs[-1]), _LONGEST_MERGE):
-            runs[-2:] = [np.concatenate(runs[-2:])]
-            runs[-1].sort(kind="stable")  # finds the two sorted halves, and merges them
+        ids = block.ids
+        while runs and len(runs[-1]) < min(_GROWTH * len(ids), _LONGEST_MERGE):
+            ids = np.concatenate([runs.pop().ids, ids])
+            ids.sort(kind="stable")  # finds the two sorted halves, and merges them
+        runs.append(_Run(ids))
 
     def among(self, period: int, ids: Ids) -> Ids:
         """Those of `ids` that have been seen. Sorted ids are the quickest to look up."""
         runs = self._runs_of(period) + self._runs_of(HELD)
-        found = [ids[run.take(run.searchsorted(ids), mode="clip") == ids] for run in runs]
-        return np.concatenate([ids[:0], *found])
+        return np.concatenate([ids[:0], *(ids[run.holds(ids)] for run in runs)])
 
     def forget(self, dated_before: int, undated_before: int) -> int:
         """Drop old ids. Returns the latest end among the dated ones, or 0."""
@@ -61,5 +85,5 @@ class SeenIds:
                 del self._runs[period]
         return latest
 
-    def _runs_of(self, period: int) -> list[Ids]:
+    def _runs_of(self, period: int) -> list[_Run]:
         return [run for runs in self._runs.get(period, {}).values() for run in runs]
