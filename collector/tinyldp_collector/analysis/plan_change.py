@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from tinyldp.cpython.table import MICROS
 from tinyldp.metric import Metric
 from tinyldp.plan import NO_LIMIT, Budget, Plan
 from tinyldp_collector.analysis.versions import combinable, differences, fingerprint_text
 
-_MICROS = 10**6
 _RHO_UNITS = 10**12
 # A budget's integer accounts, and how many of each make one.
 _CAPS = {
-    "per_period": _MICROS,
-    "lifetime": _MICROS,
+    "per_period": MICROS,
+    "lifetime": MICROS,
     "rho_per_period": _RHO_UNITS,
     "rho_lifetime": _RHO_UNITS,
     "delta": 2**64,
@@ -72,7 +72,7 @@ def _compare(name: str, old: Metric | None, new: Metric | None) -> MetricChange:
     else:
         change = "added" if new else "removed"
     fingerprints = [fingerprint_text(each) if each else None for each in (old, new)]
-    epsilons = [each.epsilon_micros / _MICROS if each else None for each in (old, new)]
+    epsilons = [each.epsilon_micros / MICROS if each else None for each in (old, new)]
     return MetricChange(
         name, change, fingerprints[0], fingerprints[1], epsilons[0], epsilons[1], changed, combined
     )
@@ -85,7 +85,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "period": plan.period,
         "max_delay": plan.max_delay,
         **{name: None if cap == NO_LIMIT else cap / _CAPS[name] for name, cap in caps.items()},
-        "epsilon_of_all_metrics": _recurring_cost(plan) / _MICROS,
+        "epsilon_of_all_metrics": _recurring_cost(plan) / MICROS,
     }
 
 
@@ -117,8 +117,8 @@ def _budget_warnings(old: Plan, new: Plan) -> Iterator[str]:
     cost, cap = _recurring_cost(new), old.budget.per_period
     if cost > cap and cost > _recurring_cost(old):
         yield (
-            f"one report of every metric now costs ε = {cost / _MICROS:g}, and devices in the "
-            f"field have {cap / _MICROS:g} a period: they will not send them all"
+            f"one report of every metric now costs ε = {cost / MICROS:g}, and devices in the "
+            f"field have {cap / MICROS:g} a period: they will not send them all"
         )
     for metric in new.metrics.values():
         if not _affordable(metric, old.budget):

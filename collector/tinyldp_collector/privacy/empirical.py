@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinyldp import kernel
+from tinyldp.cpython.native import SECRET_BYTES
 from tinyldp.cpython.zcdp import EPSILON_UNITS
 from tinyldp.metric import Metric
 from tinyldp_collector.privacy.attack import Attack, attack
@@ -12,7 +13,6 @@ from tinyldp_collector.privacy.certificates import certificate_for
 from tinyldp_collector.privacy.certificates.base import Certificate
 from tinyldp_collector.privacy.fit import fit_p_value
 from tinyldp_collector.privacy.sampling import (
-    SECRET_BYTES,
     Frames,
     Sampler,
     c_frames,

@@ -7,11 +7,11 @@ import numpy as np
 
 from tinyldp import frame, kernel
 from tinyldp.cpython import native
+from tinyldp.cpython.native import SECRET_BYTES
 from tinyldp.input import Input
 from tinyldp.metric import Metric
 from tinyldp_collector.privacy.certificates.base import Integers, Outputs, Probe
 
-SECRET_BYTES = 32
 _PERIOD = 20_000
 
 

@@ -7,8 +7,6 @@ from decimal import Decimal
 from os import PathLike
 from pathlib import Path
 
-from scipy.special import ndtri
-
 from tinyldp.cpython.plan_file import read_plan, resolve_metric
 from tinyldp.cpython.table import Table
 from tinyldp.cpython.text_file import read_text
@@ -17,8 +15,8 @@ from tinyldp.errors import InputError
 from tinyldp.metric import Metric
 from tinyldp_collector.estimators import estimator_for
 from tinyldp_collector.privacy.arguments import check_count
+from tinyldp_collector.results import Z95
 
-_STANDARD_ERRORS = float(ndtri(0.975))
 _HUNDREDTHS = range(1, 1601)  # every ε that a plan may have, to two places
 _SMALLEST_ERROR = 1e-100
 
@@ -26,7 +24,7 @@ _SMALLEST_ERROR = 1e-100
 def expected_error(metric: Metric, devices: int) -> float:
     """The error to expect when each device reports once."""
     check_count(devices, "devices")
-    return _STANDARD_ERRORS * estimator_for(metric).expected_stderr(devices)
+    return Z95 * estimator_for(metric).expected_stderr(devices)
 
 
 def devices_for_error(metric: Metric, error: float) -> int:

@@ -23,7 +23,6 @@ CLOSED_PERIOD = (
     "or in a period that was pruned"
 )
 _BATCH_BYTES = 1 << 21
-_SECRET_BYTES = 32
 _STORE_BUNDLE = 1 << 15
 
 Progress = Callable[[int], None]
@@ -125,7 +124,7 @@ class Frames:
         if not self._metric.cost.once:
             return None
         seed = sha256(self._secrets_seed + first.to_bytes(8, "little")).digest()
-        return native.Generator(seed).read(devices * _SECRET_BYTES)
+        return native.Generator(seed).read(devices * native.SECRET_BYTES)
 
 
 def _rows_held(ends: Indexes, first: int, stop: int) -> Indexes:

@@ -8,6 +8,7 @@ from tinyldp.errors import InputError, PlanError
 from tinyldp.input import Input
 from tinyldp.metric import Metric
 
+SECRET_BYTES: int = lib.TINYLDP_SECRET_BYTES
 METRIC_FIELDS = [name for name, _ in ffi.typeof("tinyldp_metric").fields if name != "mechanism"]
 """The integers and booleans of `tinyldp_metric`, each named as the attribute of `Metric` is."""
 
@@ -63,7 +64,7 @@ class Randomizer:
     ) -> bytes:
         """Noise one input into a frame."""
         data = ffi.from_buffer(encoded.data)
-        secret = _column("uint8_t", encoded.secret or None, lib.TINYLDP_SECRET_BYTES)
+        secret = _column("uint8_t", encoded.secret or None, SECRET_BYTES)
         given = ffi.new(
             "tinyldp_input *",
             (encoded.value, encoded.group, encoded.missing, data, len(data), secret),
@@ -98,7 +99,7 @@ class Randomizer:
             _column("int32_t", groups, devices),
             _column("uint8_t", missing, devices),
             _column("uint8_t", data, devices * self._metric.input_bytes),
-            _column("uint8_t", secrets, devices * lib.TINYLDP_SECRET_BYTES),
+            _column("uint8_t", secrets, devices * SECRET_BYTES),
         )
         fleet = ffi.new("tinyldp_fleet *", (devices, *columns))
         frames = bytearray(devices * self.frame_bytes)
